@@ -1,0 +1,93 @@
+//! Cutting a tile into equal chunks of output that can be built once and written many times.
+
+use super::{Axis, TilePlan, Walk};
+use crate::backend::Address;
+use crate::layout::PerAxis;
+
+/// Chunk sizes are a multiple of this where they can be, so that chunks share no cache line.
+const LINE_BYTES: usize = 128;
+
+/// A [`TilePlan`] as a list of jobs, each of which writes one contiguous chunk of output.
+///
+/// Every chunk is gathered from its source by the same [pattern](Self::pattern), and jobs with the
+/// same source are neighbours, so a backend builds a chunk in fast memory and streams it out.
+///
+/// One axis is cut into `pieces`. If that does not come out even, the last piece is moved back to
+/// overlap the one before it, and its job skips the bytes that they share.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Chunks {
+    /// How far each run of a chunk lies from its source and from its start, as wrapping offsets.
+    pub pattern: Walk<2>,
+    /// The size of each run.
+    pub run_bytes: usize,
+    /// The size of each chunk.
+    pub bytes: usize,
+    /// The source and destination of each job, before last pieces are moved back.
+    pub jobs: Walk<2>,
+    /// The number of pieces.
+    pub pieces: usize,
+    /// Job `i` belongs to piece `i / jobs_per_piece % pieces`.
+    pub jobs_per_piece: usize,
+    /// How far back the source and the destination of a last piece lie.
+    pub overlap: [isize; 2],
+}
+
+impl Chunks {
+    /// Cuts `plan` into chunks of at most `max_bytes`, without cutting any `unit` of bytes.
+    /// `unit` divides the plan's runs and `max_bytes`.
+    pub fn new(plan: &TilePlan, max_bytes: usize, unit: usize) -> Self {
+        let mut outer = PerAxis::from_slice(plan.walk().axes());
+        let run = Axis { size: plan.run_bytes() / unit, strides: [unit as isize; 2] };
+        outer.push(run);
+        let (mut inner, mut bytes) = (PerAxis::new(), unit);
+        let mut cut = Axis { size: 1, strides: [0; 2] };
+        let mut overlap = [0; 2];
+        while let Some(&axis) = outer.last()
+            && axis.strides[1] == bytes as isize
+            && cut.size == 1
+        {
+            outer.pop();
+            let size = piece_size(axis.size, bytes, max_bytes);
+            let pieces = axis.size.div_ceil(size);
+            cut = Axis { size: pieces, strides: axis.strides.map(|stride| stride * size as isize) };
+            overlap = axis.strides.map(|stride| stride * (pieces * size - axis.size) as isize);
+            inner.insert(0, Axis { size, ..axis });
+            bytes *= size;
+        }
+        let repeats = |axis: &Axis<2>| axis.strides[0] == 0;
+        let (repeating, moving): (PerAxis<_>, PerAxis<_>) = outer.into_iter().partition(repeats);
+        let copies = repeating.iter().map(|axis| axis.size).product();
+        let (jobs_per_piece, order) = if repeats(&cut) {
+            (1, [&moving[..], &repeating, &[cut]])
+        } else {
+            (copies, [&moving[..], &[cut], &repeating])
+        };
+        let jobs = Walk::new(plan.walk().starts(), order.into_iter().flatten().copied());
+        let mut pattern = Walk::new([0, 0], inner);
+        let run_bytes = pattern.take_run(unit);
+        Self { pattern, run_bytes, bytes, jobs, pieces: cut.size, jobs_per_piece, overlap }
+    }
+
+    /// The source and destination of job `index`, and how many bytes at its start it skips.
+    #[inline]
+    pub fn job(&self, index: usize) -> ([Address; 2], usize) {
+        let addresses = self.jobs.at(index);
+        if self.overlap[1] == 0 || index / self.jobs_per_piece % self.pieces + 1 < self.pieces {
+            return (addresses, 0);
+        }
+        (Axis { size: 1, strides: self.overlap }.advance(addresses, -1), self.overlap[1] as usize)
+    }
+}
+
+/// How many of an axis's `size` steps, of `step_bytes` each, make one piece.
+fn piece_size(size: usize, step_bytes: usize, max_bytes: usize) -> usize {
+    let most = max_bytes / step_bytes;
+    if size <= most {
+        return size;
+    }
+    let whole_lines = LINE_BYTES >> step_bytes.trailing_zeros().min(LINE_BYTES.ilog2());
+    let grain = if 4 * whole_lines <= most { whole_lines } else { 1 };
+    let pieces = size.div_ceil(most / grain * grain);
+    size.div_ceil(pieces).next_multiple_of(grain)
+}

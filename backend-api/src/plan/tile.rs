@@ -1,0 +1,111 @@
+//! Tile, and every other strided copy, as a broadcast over runs of bytes.
+
+use std::cmp::Reverse;
+
+use super::{Array, Axis, Walk};
+use crate::layout::{PerAxis, left_padded};
+use crate::{DType, Error, Layout, Result};
+
+/// A copy of one run of bytes at each step of a walk over input and output.
+///
+/// An axis whose input stride is 0 repeats. Output strides are positive and fall from the
+/// outermost axis inwards, so the walk writes in the order of addresses.
+#[derive(Clone, Debug)]
+pub struct TilePlan {
+    walk: Walk<2>,
+    run_bytes: usize,
+}
+
+impl TilePlan {
+    /// The dense layout of `shape` tiled by `multiples`.
+    pub(crate) fn output(shape: &[usize], multiples: &[usize], dtype: DType) -> Result<Layout> {
+        let rank = shape.len().max(multiples.len());
+        let sizes = left_padded(shape, rank, 1).zip(left_padded(multiples, rank, 1));
+        let tiled: Option<PerAxis<_>> = sizes.map(|(size, n)| size.checked_mul(n)).collect();
+        tiled
+            .and_then(|tiled| Layout::dense(tiled).ok())
+            .filter(|layout| layout.bytes(dtype.bytes()).is_ok())
+            .ok_or_else(|| Error::TileOverflow { shape: shape.into(), multiples: multiples.into() })
+    }
+
+    /// Fills `output`, whose shape is that of `input` times some multiples, with tiles.
+    pub(crate) fn new(input: Array<'_>, output: Array<'_>) -> Self {
+        let mut starts = [input.start(), output.start()];
+        let rank = output.layout.rank();
+        let mut axes = smallvec::SmallVec::<[Axis<2>; 12]>::new();
+        if output.layout.is_empty() {
+            axes.push(Axis { size: 0, strides: [0; 2] });
+        } else {
+            for ((size, from), (tiled, to)) in input.padded_axes(rank).zip(output.padded_axes(rank))
+            {
+                let tiles =
+                    Axis { size: tiled / size, strides: [0, to.wrapping_mul(size as isize)] };
+                let pair = [tiles, Axis { size, strides: [from, to] }];
+                axes.extend(pair.into_iter().filter(|axis| axis.size > 1));
+            }
+        }
+        for axis in axes.iter_mut().filter(|axis| axis.strides[1] < 0) {
+            starts = axis.advance(starts, axis.size as isize - 1);
+            axis.strides = axis.strides.map(|stride| -stride);
+        }
+        axes.sort_unstable_by_key(|axis| Reverse(axis.strides[1]));
+        let mut walk = Walk::new(starts, axes);
+        Self { run_bytes: walk.take_run(input.dtype.bytes()), walk }
+    }
+
+    /// The input and output address of each run.
+    pub fn walk(&self) -> &Walk<2> {
+        &self.walk
+    }
+
+    /// The size of each run.
+    pub fn run_bytes(&self) -> usize {
+        self.run_bytes
+    }
+
+    /// The bytes written in all. Backends are never given a plan in which this is 0.
+    pub fn output_bytes(&self) -> usize {
+        self.walk.len() * self.run_bytes
+    }
+
+    /// The plan as a transposition, if it has short runs that are contiguous in the input along
+    /// one long axis and in the output along another: those two axes, and the walk over the rest.
+    pub fn as_transposition(&self) -> Option<(Axis<2>, Axis<2>, Walk<2>)> {
+        const LONG: usize = 8;
+        let (&writing, outer) = self.walk.axes().split_last()?;
+        let contiguous = |axis: &Axis<2>| axis.strides[0].unsigned_abs() == self.run_bytes;
+        let index = outer.iter().rposition(|axis| contiguous(axis) && axis.size >= LONG)?;
+        let rest = outer.iter().enumerate().filter(|&(i, _)| i != index).map(|(_, &axis)| axis);
+        (self.run_bytes <= 16 && writing.size >= LONG && writing.strides[0] != 0)
+            .then(|| (outer[index], writing, Walk::new(self.walk.starts(), rest)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn plan(shape: &[usize], multiples: &[usize]) -> (usize, Vec<(usize, [isize; 2])>) {
+        let input = Layout::dense(shape).unwrap();
+        let output = TilePlan::output(shape, multiples, DType::F32).unwrap();
+        let array = |layout| Array { base: 0, dtype: DType::F32, layout };
+        let plan = TilePlan::new(array(&input), array(&output));
+        assert_eq!(plan.output_bytes(), output.len() * 4);
+        (plan.run_bytes(), plan.walk().axes().iter().map(|a| (a.size, a.strides)).collect())
+    }
+
+    #[test]
+    fn a_tile_by_ones_is_one_run() {
+        assert_eq!(plan(&[2, 3, 4], &[1, 1, 1]), (96, vec![]));
+    }
+
+    #[test]
+    fn a_single_element_becomes_a_fill() {
+        assert_eq!(plan(&[1, 1], &[7, 100]), (4, vec![(700, [0, 4])]));
+    }
+
+    #[test]
+    fn untiled_axes_join_the_run() {
+        assert_eq!(plan(&[2, 1, 5, 3], &[1, 4, 1, 1]), (60, vec![(2, [60, 240]), (4, [0, 60])]));
+    }
+}

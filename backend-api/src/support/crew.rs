@@ -1,0 +1,167 @@
+//! Sharing one call's work with a thread pool, without ever waiting for the pool.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+/// How long the caller polls for the last helpers before it sleeps. They are usually microseconds
+/// behind it, and waking up would take longer than that.
+const PATIENCE: Duration = Duration::from_micros(200);
+
+/// Something for a pool to run.
+pub type Job = Box<dyn FnOnce() + Send>;
+
+/// A thread pool as a source of optional help.
+///
+/// The caller starts on the work at once, and helpers join as they wake. One that comes too late
+/// finds nothing to do and is not waited for. So a call is hardly slower than it would be alone, and
+/// ends even if every thread of the pool is blocked.
+#[derive(Clone)]
+pub struct Crew {
+    spawn: Arc<dyn Fn(Job) + Send + Sync>,
+    threads: usize,
+}
+
+/// One call's work, as its helpers see it.
+struct Shift {
+    /// Borrowed from the caller, who stays until `working` is closed and 0.
+    work: *const (dyn Fn() + Sync),
+    /// The number of helpers inside `work`, plus `CLOSED` once no more may enter.
+    working: AtomicUsize,
+    /// The helpers still to be called.
+    vacancies: AtomicUsize,
+    panic: Mutex<Option<Box<dyn std::any::Any + Send>>>,
+    caller: Thread,
+    crew: Crew,
+}
+
+// SAFETY: `work` points to something that is `Sync`, and the other fields are thread-safe.
+unsafe impl Send for Shift {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Shift {}
+
+const CLOSED: usize = 1 << (usize::BITS - 1);
+
+impl Crew {
+    /// A crew of `threads`, the caller's included. When help is first wanted, `start` makes a pool
+    /// with the given number of threads; if it cannot, callers work alone.
+    pub fn new<P: Send + Sync + 'static>(
+        threads: usize,
+        start: fn(usize) -> Option<P>,
+        spawn: fn(&P, Job),
+    ) -> Self {
+        let pool = OnceLock::new();
+        let spawn = move |job| {
+            if let Some(pool) = pool.get_or_init(|| start(threads - 1)) {
+                spawn(pool, job);
+            }
+        };
+        Self { spawn: Arc::new(spawn), threads }
+    }
+
+    /// The most threads that share one call.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// Runs `task` for each number below `tasks`, on at most `threads` threads.
+    pub fn for_each(&self, threads: usize, tasks: usize, task: impl Fn(usize) + Sync) {
+        if threads.min(tasks).min(self.threads) <= 1 {
+            return (0..tasks).for_each(task);
+        }
+        let next = AtomicUsize::new(0);
+        let claim = || Some(next.fetch_add(1, Relaxed)).filter(|&number| number < tasks);
+        self.share(threads.min(tasks), &|| std::iter::from_fn(claim).for_each(&task));
+    }
+
+    /// Runs `work` on this thread, and on up to `threads - 1` helpers that start before it ends.
+    /// Each run should claim parts of the job until none is left.
+    pub fn share(&self, threads: usize, work: &(dyn Fn() + Sync)) {
+        let helpers = threads.min(self.threads).saturating_sub(1);
+        if helpers == 0 {
+            return work();
+        }
+        let shift = Arc::new(Shift {
+            // SAFETY: helpers call it only while they are counted in `working`, and this function
+            // neither returns nor unwinds until that is closed and has fallen to 0.
+            work: unsafe {
+                std::mem::transmute::<&(dyn Fn() + Sync), *const (dyn Fn() + Sync)>(work)
+            },
+            working: AtomicUsize::new(0),
+            vacancies: AtomicUsize::new(helpers),
+            panic: Mutex::new(None),
+            caller: thread::current(),
+            crew: self.clone(),
+        });
+        shift.recruit_and_work();
+        shift.working.fetch_or(CLOSED, AcqRel);
+        let start = Instant::now();
+        while shift.working.load(Acquire) != CLOSED {
+            if start.elapsed() < PATIENCE { thread::yield_now() } else { thread::park() }
+        }
+        if let Some(panic) = shift.panic.lock().take() {
+            resume_unwind(panic);
+        }
+    }
+}
+
+impl Shift {
+    fn recruit_and_work(self: &Arc<Self>) {
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            // Waking a thread takes a system call, so each worker calls only a few more.
+            for _ in 0..3 {
+                if self.vacancies.fetch_update(Relaxed, Relaxed, |n| n.checked_sub(1)).is_ok() {
+                    let shift = Arc::clone(self);
+                    (self.crew.spawn)(Box::new(move || shift.help()));
+                }
+            }
+            // SAFETY: this is the caller, or a helper that is counted in `working`.
+            unsafe { (*self.work)() };
+        }));
+        if let Err(panic) = outcome {
+            *self.panic.lock() = Some(panic);
+        }
+    }
+
+    fn help(self: Arc<Self>) {
+        if self.working.fetch_update(Acquire, Relaxed, |n| (n < CLOSED).then_some(n + 1)).is_ok() {
+            self.recruit_and_work();
+            if self.working.fetch_sub(1, Release) == CLOSED + 1 {
+                self.caller.unpark();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn on_new_threads() -> Crew {
+        Crew::new(4, Some, |_, job| drop(thread::spawn(job)))
+    }
+
+    #[test]
+    fn each_task_runs_once_whether_or_not_help_comes() {
+        for crew in [
+            on_new_threads(),
+            Crew::new(4, Some, |_, _| {}),
+            Crew::new(4, |_| None, |(), job| job()),
+        ] {
+            let runs: Vec<_> = (0..1000).map(|_| AtomicUsize::new(0)).collect();
+            crew.for_each(4, runs.len(), |task| _ = runs[task].fetch_add(1, Relaxed));
+            assert!(runs.iter().all(|runs| runs.load(Relaxed) == 1));
+        }
+    }
+
+    #[test]
+    #[should_panic = "task 7"]
+    fn a_panic_reaches_the_caller() {
+        on_new_threads().for_each(4, 100, |task| assert!(task != 7, "task {task}"));
+    }
+}
