@@ -1,0 +1,86 @@
+//! Streams on which all work has ended when its call returns.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use backend_api::backend::RawEvent;
+use backend_api::support::Crew;
+use backend_api::{Result, Stream};
+use fearless_simd::Level;
+
+use crate::simd::Stores;
+
+/// The memory traffic that makes it worth waking one more thread.
+const BYTES_PER_THREAD: usize = 256 << 10;
+/// The traffic of one task. Claiming a task costs little beside this, and the threads end together.
+const BYTES_PER_TASK: usize = 128 << 10;
+/// A very large job is cut into only this many tasks a thread: longer stretches prefetch better.
+const TASKS_PER_THREAD: usize = 32;
+/// A result of more than this for each thread would not stay in the caches anyway.
+const CACHED_BYTES_PER_THREAD: usize = 2 << 20;
+
+/// The stream of [`Cpu`](crate::Cpu).
+#[derive(Clone)]
+pub struct CpuStream {
+    pub(crate) level: Level,
+    pub(crate) crew: Crew,
+}
+
+/// The event of [`Cpu`](crate::Cpu): the time at which it was recorded.
+pub struct CpuEvent(Instant);
+
+impl CpuStream {
+    /// Runs `task` on ranges that cover `0..len`, with as many threads as `bytes` of traffic merit.
+    #[inline]
+    pub(crate) fn split(&self, len: usize, bytes: usize, task: impl Fn(Range<usize>) + Sync) {
+        let threads = (bytes / BYTES_PER_THREAD).min(self.crew.threads()).min(len);
+        if threads <= 1 {
+            return task(0..len);
+        }
+        let step = len.div_ceil((bytes / BYTES_PER_TASK).min(threads * TASKS_PER_THREAD));
+        self.crew
+            .for_each(threads, len.div_ceil(step), |i| task(i * step..len.min((i + 1) * step)));
+    }
+
+    /// How to write a result of `bytes`.
+    pub(crate) fn stores_for(&self, bytes: usize) -> Stores {
+        if bytes > CACHED_BYTES_PER_THREAD * self.crew.threads() {
+            Stores::Streaming
+        } else {
+            Stores::Cached
+        }
+    }
+}
+
+// SAFETY: work runs on host memory during its call.
+unsafe impl Stream for CpuStream {
+    const QUEUED: bool = false;
+    type Event = CpuEvent;
+
+    fn record(&self, _timed: bool) -> Result<CpuEvent> {
+        Ok(CpuEvent(Instant::now()))
+    }
+
+    fn wait(&self, _: &CpuEvent) -> Result<()> {
+        Ok(())
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+// SAFETY: the work before an event ended before it was recorded.
+unsafe impl RawEvent for CpuEvent {
+    fn is_complete(&self) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn wait(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn duration_since(&self, start: &Self) -> Result<Duration> {
+        Ok(self.0.saturating_duration_since(start.0))
+    }
+}
