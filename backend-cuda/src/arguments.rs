@@ -1,0 +1,63 @@
+//! From the plans' walks to the kernels'.
+
+use backend_api::plan::{Axis, Walk};
+use backend_api::{Error, Result};
+use kernels::{Counting, Index};
+
+/// The most elements in one operation: the first pass counts in this many bits, and the widest
+/// walk has as many axes. It is more than any card holds.
+const MAX_ELEMENTS: usize = (1 << Counting::COUNT_BITS) - kernels::Scratch::MAX_SPAN;
+
+pub(crate) fn check_len(operation: &'static str, len: usize) -> Result<()> {
+    if len > MAX_ELEMENTS {
+        return Err(Error::TooManyElements { operation, len, limit: MAX_ELEMENTS });
+    }
+    Ok(())
+}
+
+/// Runs `narrow`, or `wide` if the numbers do not fit that. Each gives `None` if they do not.
+pub(crate) fn narrow_or_wide(
+    narrow: impl FnOnce() -> Option<Result<()>>,
+    wide: impl FnOnce() -> Option<Result<()>>,
+) -> Result<()> {
+    narrow().or_else(wide).expect("a length that passed `check_len` fits the wide kernels")
+}
+
+fn two<T: Copy, U: Default, const N: usize>(values: [T; N], convert: impl Fn(T) -> U) -> [U; 2] {
+    std::array::from_fn(|i| values.get(i).copied().map(&convert).unwrap_or_default())
+}
+
+pub(crate) fn axis<I: Index>(axis: Axis<2>) -> kernels::Axis<I> {
+    kernels::Axis::new(axis.size, two(axis.strides, |stride| stride as i64))
+}
+
+/// `walk` for a kernel that counts in `I`, if it fits.
+pub(crate) fn walk<I: Index, const N: usize>(walk: &Walk<N>) -> Option<kernels::Walk<I>> {
+    walk_of_rank(walk, 1)
+}
+
+pub(crate) fn walk_of_rank<I: Index, const N: usize>(
+    walk: &Walk<N>,
+    min_rank: usize,
+) -> Option<kernels::Walk<I>> {
+    let axes =
+        walk.axes().iter().rev().map(|axis| (axis.size, two(axis.strides, |stride| stride as i64)));
+    kernels::Walk::new(two(walk.starts(), u64::from), axes, min_rank)
+}
+
+/// The bits that are set in any address or stride of `walk`.
+pub(crate) fn address_bits<const N: usize>(walk: &Walk<N>) -> u64 {
+    let strides = walk.axes().iter().flat_map(|axis| axis.strides).map(|stride| stride as u64);
+    strides.chain(walk.starts()).fold(0, |bits, value| bits | value)
+}
+
+/// The widest load, up to 16 bytes, that divides every number that has only these `bits`.
+pub(crate) fn unit_bytes(bits: u64) -> usize {
+    1 << (bits | 16).trailing_zeros()
+}
+
+/// `runs` with a step for each unit of each run.
+pub(crate) fn in_units(runs: &Walk<2>, run_bytes: usize, unit_bytes: usize) -> Walk<2> {
+    let units = Axis { size: run_bytes / unit_bytes, strides: [unit_bytes as isize; 2] };
+    Walk::new(runs.starts(), runs.axes().iter().copied().chain([units]))
+}

@@ -1,0 +1,125 @@
+//! Launching Where's second pass.
+
+use backend_api::plan::{OffsetsPlan, SelectPlan, WritePlan};
+use backend_api::{Element, Result, Where};
+use bytemuck::Zeroable;
+use kernels::{Column, Divisor, Index, SelectAndWrite, Table, Write};
+
+use crate::counter::MAX_FUSED_SPANS;
+use crate::{Cuda, CudaStream, offsets, scratch, select};
+
+// SAFETY: the kernels write each row once, as a hit or as padding, unless a guess was bad.
+unsafe impl<T: Element, I: backend_api::Index> Where<T, I> for Cuda {
+    unsafe fn write(stream: &CudaStream, plan: &WritePlan) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { write(stream, plan) }
+    }
+
+    unsafe fn offsets(stream: &CudaStream, plan: &OffsetsPlan) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { offsets::write(stream, plan) }
+    }
+
+    unsafe fn select_and_write(
+        stream: &CudaStream,
+        select: &SelectPlan,
+        write: &WritePlan,
+    ) -> Result<Option<u64>> {
+        // SAFETY: the caller's promise.
+        unsafe { select_and_write(stream, select, write) }
+    }
+}
+
+unsafe fn select_and_write(
+    stream: &CudaStream,
+    first: &SelectPlan,
+    second: &WritePlan,
+) -> Result<Option<u64>> {
+    let spans = scratch::carve(first.selected()).0.spans as usize;
+    // The fused kernel writes before it knows the count, so the layout must not depend on that.
+    let fuses = spans <= MAX_FUSED_SPANS
+        && select::is_dense(first)
+        && second.is_row_major()
+        && fits::<u32>(second);
+    if fuses
+        && let (counting, Some(epoch)) = select::start(stream, first)?
+        && let Some(select) = select::dense(first, counting)
+    {
+        let counts = stream.counter(&stream.enter()?)?.span_counts();
+        let arguments = SelectAndWrite { select, counts, epoch, table: table(second, 0) };
+        let kernel = kernels::select_and_write(select::element(first.selected().dtype));
+        // SAFETY: the caller's promise, and there is a block and a word for each span.
+        return unsafe { stream.launch(kernel, [spans, 1], &arguments) }.map(|()| Some(epoch));
+    }
+    // SAFETY: the caller's promise.
+    unsafe { select::select(stream, first).and_then(|pass| write(stream, second).map(|()| pass)) }
+}
+
+fn fits<I: Index>(plan: &WritePlan) -> bool {
+    plan.selected.len <= I::LIMIT && plan.shape.len() <= I::COLUMNS
+}
+
+unsafe fn write(stream: &CudaStream, plan: &WritePlan) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if fits::<u32>(plan) {
+            write_in::<u32>(stream, plan)
+        } else {
+            write_in::<u64>(stream, plan)
+        }
+    }
+}
+
+unsafe fn write_in<I: Index>(stream: &CudaStream, plan: &WritePlan) -> Result<()> {
+    let scratch = scratch::carve(plan.selected).0;
+    let items = plan.rows * plan.shape.len();
+    let splits = scratch::splits(&scratch, items * plan.index_bytes);
+    let blocks =
+        scratch::second_pass_blocks(&scratch, splits, if plan.guess.is_some() { 0 } else { items });
+    // A higher rank than the arguments hold takes several launches, so that nothing is uploaded.
+    (0..plan.shape.len()).step_by(I::COLUMNS).try_for_each(|first_column| {
+        let arguments = Write::<I> {
+            scratch,
+            fill: plan.fill,
+            least: plan.guess.as_ref().map_or(0, |guess| *guess.start() as u64),
+            is_guess: plan.guess.is_some().into(),
+            is_packed: (plan.guess.is_some() && !plan.is_row_major()).into(),
+            splits: splits as u32,
+            table: table(plan, first_column),
+        };
+        // SAFETY: the caller's promise, and there are `splits` blocks for each span.
+        unsafe { stream.launch(kernels::write(), [blocks, 1], &arguments) }
+    })
+}
+
+/// As many of the plan's columns, from `first_column` on, as a table holds.
+fn table<I: Index>(plan: &WritePlan, first_column: usize) -> Table<I> {
+    let rank = (plan.shape.len() - first_column).min(I::COLUMNS);
+    let mut columns = I::Columns::zeroed();
+    // An empty input has no hits, and its other axes can be of any size.
+    let sizes = plan.shape.iter().map(|&size| if plan.selected.len == 0 { 1 } else { size });
+    let mut step = 1;
+    for (column, size) in sizes.enumerate().skip(first_column).rev() {
+        if let Some(slot) = columns.as_mut().get_mut(column - first_column) {
+            *slot = Column { step: Divisor::new(step), size: Divisor::new(size) };
+        }
+        step *= size;
+    }
+    let shared_twos = rank.trailing_zeros();
+    Table {
+        output: plan.output,
+        row_stride: plan.row_stride as i64,
+        column_stride: plan.column_stride as i64,
+        rows: plan.rows as u64,
+        first_column: first_column as u64,
+        index_bytes: plan.index_bytes as u32,
+        rank: Divisor::new(rank),
+        phases: if plan.is_row_major() && rank == plan.shape.len() {
+            rank as u32 >> shared_twos
+        } else {
+            0
+        },
+        rows_per_cycle: 32 >> shared_twos,
+        columns,
+    }
+}

@@ -1,0 +1,3 @@
+//! The suite on the first card. `cargo xtask conformance` adds the tests that only CUDA has.
+
+conformance::suite!(backend_cuda::Cuda);

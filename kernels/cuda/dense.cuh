@@ -1,0 +1,48 @@
+// Testing a span of dense elements, which starts at any multiple of their size.
+#pragma once
+#include "seal.cuh"
+#include "test.cuh"
+
+struct SelectDense {
+  Counting counting;
+  Test test;
+  u64 input;
+};
+
+// Fills `shared` with the bits of span `index`, and returns how many elements late they are.
+// Only aligned vectors are loaded; the few elements around them are read one by one.
+template <class E> __device__ u32 test_dense(const SelectDense& args, u32 index, SpanBits& shared) {
+  constexpr u32 IN_FLIGHT = 4, N = E::PER_VECTOR;
+  const Scratch& scratch = args.counting.scratch;
+  const Tester<E> tester{args.test};
+  u64 start = args.input + u64(index) * scratch.span_len * E::BYTES;
+  u32 len = scratch.len_of(index), lead = min(u32(-start % 16) / E::BYTES, len);
+  u32 vectors = (len - lead) / N, trail = (len - lead) % N;
+  const u128* aligned = at<const u128>(start + lead * E::BYTES);
+
+  u32 stray = lane() < 16 ? lane() : lead + vectors * N + lane() - 16;
+  bool has_stray = warp() == 0 && stray < (lane() < 16 ? lead : len);
+  u128 stray_element = has_stray ? read_element<E>(start + stray * E::BYTES) : u128{};
+
+#pragma unroll 1
+  for (u32 first = threadIdx.x; first < scratch.span_len / N; first += IN_FLIGHT * THREADS) {
+    u128 loaded[IN_FLIGHT];
+#pragma unroll
+    for (u32 i = 0; i < IN_FLIGHT; i++) loaded[i] = first + i * THREADS < vectors ? __ldcs(aligned + first + i * THREADS) : u128{};
+#pragma unroll
+    for (u32 i = 0; i < IN_FLIGHT; i++) {
+      u32 vector = first + i * THREADS;
+      shared.put<N>(vector, vector < vectors ? tester.within(loaded[i]) : 0);
+    }
+  }
+
+  if (lead || trail) {
+    __syncthreads();
+    u32 strays = __ballot_sync(ALL_LANES, has_stray && tester.within(stray_element) & 1);
+    if (threadIdx.x == 0) {
+      shared.lead_in[3] = __funnelshift_r(0, strays & 0xffff, lead);
+      if (trail) shared.bits[vectors * N / 32] |= strays >> 16 << (vectors * N % 32);
+    }
+  }
+  return lead;
+}

@@ -1,0 +1,51 @@
+// Moves selected rows between their places and a packed table. The rows of the grid share the
+// units of each batch, so that a few long rows still fill the device.
+// variants: UNIT=u8,u16,u32,u64,u128 INDEX=u32,u64
+#include "scratch.cuh"
+#include "walk.cuh"
+
+template <class Index> struct Gather {
+  u128 fill;
+  Scratch scratch;
+  Walk<Index> places;
+  Walk<Index> units;  // of one row: their offsets from its place and from its start in the table
+  Divisor<Index> units_per_row;
+  u64 table, rows;
+  i64 row_stride;
+  u32 is_scatter, splits, grain;
+};
+
+constexpr u32 IN_FLIGHT = 4;
+
+KERNEL(Gather<INDEX>) {
+  for_each_batch(args.scratch, args.rows, args.splits, args.grain, [&](const Batch& batch, Positions& positions) {
+    u64 first_row = args.table + batch.first_hit * args.row_stride;
+    INDEX items = batch.count * args.units.len;
+#pragma unroll 1
+    for (INDEX first = blockIdx.y * 32 * IN_FLIGHT + lane(); first < items; first += gridDim.y * 32 * IN_FLIGHT) {
+      UNIT loaded[IN_FLIGHT];
+      u64 destinations[IN_FLIGHT];
+#pragma unroll
+      for (u32 i = 0; i < IN_FLIGHT; i++) {
+        INDEX row = first + 32 * i;
+        if (row >= items) break;
+        Addresses unit = args.units.at(args.units_per_row.take(row));
+        u64 place = args.places.at(INDEX(batch.base) + positions[row]).first + unit.first;
+        u64 packed = first_row + row * args.row_stride + unit.second;
+        loaded[i] = read<UNIT>(args.is_scatter ? packed : place);
+        destinations[i] = args.is_scatter ? place : packed;
+      }
+#pragma unroll
+      for (u32 i = 0; i < IN_FLIGHT; i++) if (first + 32 * i < items) *at<UNIT>(destinations[i]) = loaded[i];
+    }
+  });
+  if (args.is_scatter) return;
+
+  u64 threads = u64(gridDim.x) * gridDim.y * THREADS, thread = (u64(blockIdx.y) * gridDim.x + blockIdx.x) * THREADS + threadIdx.x;
+  u64 padded = min(read<u64>(args.scratch.total), args.rows) * args.units.len;
+#pragma unroll 1
+  for (u64 item = padded + thread; item < args.rows * args.units.len; item += threads) {
+    INDEX row = item, unit = args.units_per_row.take(row);
+    *at<UNIT>(args.table + row * args.row_stride + args.units.at(unit).second) = Vector<UNIT>{args.fill}.part[0];
+  }
+}

@@ -1,0 +1,116 @@
+// Testing 16 bytes of elements at once, by integer arithmetic on all the lanes of a register.
+#pragma once
+#include "common.cuh"
+
+// An element as PARTS lanes of one unsigned type.
+template <class L, u32 N> struct Element {
+  using Lane = L;
+  static constexpr u32 PARTS = N, BYTES = sizeof(L) * N, PER_VECTOR = 16 / BYTES;
+};
+using b8 = Element<u8, 1>;
+using b16 = Element<u16, 1>;
+using b32 = Element<u32, 1>;
+using b64 = Element<u64, 1>;
+using c64 = Element<u32, 2>;
+using c128 = Element<u64, 2>;
+
+enum Comparing : u32 { WITH_RANGE, UNSIGNED_PAIRS, SIGNED_PAIRS, FLOAT_PAIRS, BOOL_PAIRS };
+
+// Each u64 holds its value in every lane. Arrays have an entry for each part of a complex number.
+struct Test {
+  u64 flip;                       // XORed into negative values, to put floats in order
+  u64 low[2], end[2], wraps[2];   // a key is in range if (key >= low) ^ (key >= end) ^ wraps
+  u64 infinity;
+  u64 less, equal, greater;       // all ones for each outcome of a comparison that passes
+  Comparing comparing;
+  u32 invert;                     // all ones if an element is a hit unless its parts all pass
+};
+
+// Each answer is in the top bit of its lane; the other bits mean nothing.
+template <class E> struct Tester {
+  using Word = WordOf<typename E::Lane>;
+  static constexpr u32 LANE_BITS = 8 * sizeof(typename E::Lane), WORDS = Vector<Word>::LEN;
+  static constexpr Word TOPS = ~Word(0) / typename E::Lane(~0ull) << (LANE_BITS - 1);
+  const Test& test;
+
+  __device__ static Word at_least(Word x, Word y) {
+    return (x & ~y) | (~(x ^ y) & ((x | TOPS) - (y & ~TOPS)));
+  }
+
+  __device__ static Word nonzero_size(Word x) { return (x & ~TOPS) + ~TOPS; }
+
+  __device__ Word key(Word x) const {
+    Word signs = x & TOPS;
+    return LANE_BITS == 8 ? x : x ^ ((signs - (signs >> (LANE_BITS - 1))) & Word(test.flip));
+  }
+
+  // A bit for each element, from the answers for its lanes.
+  __device__ u32 collect(const Word (&answers)[WORDS]) const {
+    // Multiplying moves bit 7, and bit 3, of each of four bytes to the top of the word.
+    constexpr u32 BYTE_TOPS = 0x80808080, GATHER = 0x00204081;
+    u32 bits = 0;
+    if constexpr (LANE_BITS <= 16) {
+      auto eight = [](u32 low, u32 high) { return ((low & BYTE_TOPS) >> 4 | (high & BYTE_TOPS)) * GATHER >> 24; };
+      if (LANE_BITS == 8) bits = eight(answers[0], answers[1]) | eight(answers[2], answers[3]) << 8;
+      else bits = eight(__byte_perm(answers[0], answers[1], 0x7531), __byte_perm(answers[2], answers[3], 0x7531));
+    } else {
+#pragma unroll
+      for (u32 i = 0; i < E::PER_VECTOR; i++) {
+        bits |= u32((answers[i * E::PARTS] & answers[(i + 1) * E::PARTS - 1]) >> (LANE_BITS - 1)) << i;
+      }
+    }
+    return bits ^ (test.invert & ((1u << E::PER_VECTOR) - 1));
+  }
+
+  __device__ u32 within(u128 elements) const {
+    Vector<Word> x{elements};
+    Word answers[WORDS];
+#pragma unroll
+    for (u32 i = 0; i < WORDS; i++) {
+      u32 part = i % E::PARTS;
+      answers[i] = at_least(key(x.part[i]), test.low[part]) ^ at_least(key(x.part[i]), test.end[part]) ^ Word(test.wraps[part]);
+    }
+    return collect(answers);
+  }
+
+  __device__ u32 against(u128 elements, u128 others) const {
+    Vector<Word> xs{elements}, ys{others};
+    Word answers[WORDS];
+    auto relation = [&](Word less, Word greater) {
+      return (less & Word(test.less)) | (greater & Word(test.greater)) | (~(less | greater) & Word(test.equal));
+    };
+    if (LANE_BITS > 8 && test.comparing == FLOAT_PAIRS) {
+#pragma unroll
+      for (u32 i = 0; i < WORDS; i++) {
+        Word x = xs.part[i], y = ys.part[i];
+        if constexpr (LANE_BITS == 16) {
+          Word past_infinity = ~TOPS - Word(test.infinity), differ = nonzero_size(x | y);
+          Word unordered = ((x & ~TOPS) + past_infinity) | ((y & ~TOPS) + past_infinity);
+          x = key(x) ^ TOPS, y = key(y) ^ TOPS;
+          answers[i] = relation(~at_least(x, y) & differ, ~at_least(y, x) & differ) & ~unordered;
+        } else {
+          using Float = typename Either<LANE_BITS == 32, float, double>::Type;
+          Float a = reinterpret_cast<Float&>(x), b = reinterpret_cast<Float&>(y);
+          answers[i] = a < b ? test.less : a > b ? test.greater : a == b ? test.equal : 0;
+        }
+      }
+    } else {
+      Word sign = test.comparing == SIGNED_PAIRS ? TOPS : 0;
+#pragma unroll
+      for (u32 i = 0; i < WORDS; i++) {
+        Word x = xs.part[i] ^ sign, y = ys.part[i] ^ sign;
+        if (LANE_BITS == 8 && test.comparing == BOOL_PAIRS) x = (x | nonzero_size(x)) & TOPS, y = (y | nonzero_size(y)) & TOPS;
+        answers[i] = relation(~at_least(x, y), ~at_least(y, x));
+      }
+    }
+    return collect(answers);
+  }
+};
+
+// One element of any alignment, as the first of a vector.
+template <class E> __device__ u128 read_element(u64 address) {
+  Vector<WordOf<typename E::Lane>> vector{};
+#pragma unroll
+  for (u32 part = 0; part < E::PARTS; part++) vector.part[part] = read<typename E::Lane>(address + part * sizeof(typename E::Lane));
+  return vector.whole;
+}

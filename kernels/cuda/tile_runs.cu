@@ -1,0 +1,11 @@
+// Any strided copy, one unit a thread. It has the least latency, so it takes the small tiles too.
+// variants: UNIT=u8,u16,u32,u64,u128 INDEX=u32,u64
+#include "walk.cuh"
+
+KERNEL(Walk<INDEX>) {
+#pragma unroll 1
+  for (INDEX i = INDEX(blockIdx.x) * THREADS + threadIdx.x; i < args.len; i += INDEX(gridDim.x) * THREADS) {
+    Addresses unit = args.at(i);
+    *at<UNIT>(unit.second) = read<UNIT>(unit.first);
+  }
+}

@@ -1,0 +1,48 @@
+// Turning a step's number into addresses. Index is u32 for numbers below 2^31, and otherwise u64.
+#pragma once
+#include "common.cuh"
+
+__device__ inline u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }
+__device__ inline u64 multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
+
+// Division by a multiplication and a shift.
+template <class Index> struct Divisor {
+  Index size, magic, shift;
+
+  __device__ Index quotient(Index n) const { return (multiply_high(n, magic) + n) >> u32(shift); }
+
+  // Returns the remainder, and leaves the quotient in `n`.
+  __device__ Index take(Index& n) const {
+    Index whole = n;
+    n = quotient(n);
+    return whole - n * size;
+  }
+};
+
+struct Addresses {
+  u64 first, second;
+};
+
+template <class Index> struct Axis {
+  Divisor<Index> by;
+  i64 strides[2];
+
+  __device__ Addresses advance(Addresses from, Index steps) const {
+    return {from.first + steps * u64(strides[0]), from.second + steps * u64(strides[1])};
+  }
+};
+
+// Nested loops over one or two operands, innermost first. There is at least one.
+template <class Index> struct Walk {
+  Addresses starts;
+  Index len, rank;
+  Axis<Index> axes[sizeof(Index) == 4 ? 12 : 40];
+
+  // The addresses at step `index` of the loops from `axis` outwards.
+  __device__ Addresses at(Index index, u32 axis = 0) const {
+    Addresses addresses = starts;
+#pragma unroll 1
+    for (; axis + 1 < u32(rank); axis++) addresses = axes[axis].advance(addresses, axes[axis].by.take(index));
+    return axes[axis].advance(addresses, index);
+  }
+};
