@@ -1,0 +1,3 @@
+//! The suite on the deferred backend.
+
+conformance::suite!(conformance::deferred::Deferred);
