@@ -14,7 +14,7 @@ use crate::nvrtc::Nvrtc;
 /// A driver cannot load PTX from a newer toolkit, so this is the oldest driver that we support.
 const TOOLKIT: &str = "12.0.140";
 /// Each has sources in `cuda/`, whose PTX goes to `ptx/`.
-const CRATES: [&str; 3] = ["kernels", "examples", "runner"];
+const CRATES: [&str; 4] = ["kernels", "examples", "runner", "bench"];
 
 /// One compilation of a source file.
 struct Variant {
