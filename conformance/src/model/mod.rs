@@ -6,7 +6,7 @@ pub(crate) mod oracle;
 pub(crate) mod strategy;
 mod values;
 
-pub(crate) use arrangement::{Arrangement, Placed};
+pub(crate) use arrangement::{Arrangement, AxisArrangement, Placed};
 use backend_api::{DType, Element};
 pub(crate) use number::Number;
 pub(crate) use values::Values;

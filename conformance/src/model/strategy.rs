@@ -42,7 +42,7 @@ pub(crate) fn index_type() -> impl Strategy<Value = DType> {
 }
 
 pub(crate) fn values() -> impl Strategy<Value = Values> {
-    let density = select(&[0.5, 1.0, 0.0, 0.001, 0.03, 0.033, 0.1, 0.9][..]);
+    let density = select(&[0.5, 1.0, 0.0, 0.001, 0.03, 0.033, 0.062, 0.1, 0.9][..]);
     let cluster = prop_oneof![3 => Just(1), 1 => 2..100_usize, 1 => 1000..100_000_usize];
     (any::<u16>(), density, cluster).prop_map(|(seed, density, cluster)| Values {
         seed,

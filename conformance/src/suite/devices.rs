@@ -83,13 +83,10 @@ fn sync_every_op_leaves_no_work_behind<D: Backend>(context: &Context<D>) -> Outc
     let device = context.open(|options| options.sync_every_op = true)?;
     let stream = device.default_stream();
     let tensor = stream.zeros::<u8>([1000])?;
-    let side = device.new_stream()?;
-    // These waits are not operations, so they pile up.
-    let slow = context.device.new_stream()?;
-    context.linger(&slow)?;
-    (0..100).try_for_each(|_| side.wait(&slow.record()?))?;
-    let earlier = side.record()?;
-    stream.wait(&earlier)?;
+    // Waiting for another device's work is not an operation, so it leaves the stream behind.
+    context.linger(context.stream())?;
+    stream.wait(&context.stream().record()?)?;
+    let earlier = stream.record()?;
     tensor.tile(stream, [2])?;
     check!(earlier.is_complete()?);
     Ok(())

@@ -8,12 +8,13 @@ use proptest::sample::select;
 use super::download;
 use crate::model::oracle::{self, Form, Hits};
 use crate::model::strategy::{self, Class, Input};
-use crate::model::{Arrangement, Array, Number, Placed, Values};
+use crate::model::{Arrangement, Array, AxisArrangement, Number, Placed, Values};
 use crate::{Context, Outcome, check_eq, check_err};
 
 tests!(predicates:
     every_pair_of_edge_values_compares_as_numbers_do,
     complex_numbers_have_no_order,
+    aligned_rows_compare_with_a_row_and_with_a_column,
     operands_broadcast_to_a_common_shape;
     each class: match_the_oracle
 );
@@ -91,6 +92,27 @@ fn match_the_oracle<D: Backend>(context: &Context<D>, class: Class) -> Outcome {
         let others = Values { seed: *seed, density: 0.7, cluster: 1 };
         match_dtype!(input.dtype, T => run::<T, D>(context.stream(), input, allowed[*relation as usize % allowed.len()], against, others))
     })
+}
+
+/// Rows of whole vectors have a path of their own, which random shapes seldom take.
+fn aligned_rows_compare_with_a_row_and_with_a_column<D: Backend>(context: &Context<D>) -> Outcome {
+    let column =
+        [AxisArrangement::default(), AxisArrangement { broadcast: true, ..Default::default() }];
+    let column = Arrangement { lead: 0, axes: column.into() };
+    let values = Values { seed: 3, density: 0.7, cluster: 1 };
+    for (&dtype, relation) in DType::ALL.iter().zip(Relation::ALL.into_iter().cycle()) {
+        let relation = if dtype.kind() == Kind::Complex { Relation::Ne } else { relation };
+        for (arrangement, against) in [
+            (Arrangement::default(), Against::View(1, Arrangement::default())),
+            (Arrangement::default(), Against::View(0, column.clone())),
+            (column.clone(), Against::Scalar),
+        ] {
+            let input =
+                Input { dtype, shape: vec![701, 48], values: Values::varied(2), arrangement };
+            match_dtype!(dtype, T => run::<T, D>(context.stream(), &input, relation, &against, values))?;
+        }
+    }
+    Ok(())
 }
 
 fn run<T: Element, D: Supports<T>>(

@@ -208,6 +208,8 @@ fn a_million_operations_leave_nothing_behind<D: Backend>(context: &Context<D>) -
                 machine.check_downloads()?;
             }
         }
+        // Caches and staging memory grow to their bounds at their own pace.
+        context.device.trim()?;
         resident.push(memory_stats::memory_stats().map(|stats| stats.physical_mem));
     }
     machine.finish(&context.device)?;

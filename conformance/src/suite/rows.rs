@@ -9,9 +9,9 @@ use super::download;
 use crate::model::oracle::{self, Hits};
 use crate::model::strategy::{self, Class, Input};
 use crate::model::{Arrangement, Placed, Values};
-use crate::{Context, Outcome, check_eq, check_err};
+use crate::{Context, Outcome, check, check_eq, check_err};
 
-tests!(rows: a_few_long_rows_move_whole, shapes_that_do_not_fit_are_errors; each class: match_the_oracle);
+tests!(rows: a_few_long_rows_move_whole, a_large_sparse_input_can_have_dense_stretches, shapes_that_do_not_fit_are_errors; each class: match_the_oracle);
 
 #[derive(Debug)]
 struct Case {
@@ -144,5 +144,25 @@ fn shapes_that_do_not_fit_are_errors<D: Backend>(context: &Context<D>) -> Outcom
         Error::NotBroadcastable { .. }
     );
     check_eq!(stream.download(&target)?, [0.0; 6]);
+    Ok(())
+}
+
+/// Backends share out a sparse selection differently, going by its average density.
+fn a_large_sparse_input_can_have_dense_stretches<D: Backend>(context: &Context<D>) -> Outcome {
+    const LEN: usize = 2100 * 1031;
+    let stream = context.stream();
+    let is_hit = |&i: &usize| i % 997 == 0 || (i / 5000 % 100 == 7 && i % 3 > 0) || i > LEN - 3000;
+    let (hits, mut values): (Vec<_>, _) =
+        ((0..LEN).filter(is_hit).collect(), vec![Complex64::ZERO; LEN]);
+    hits.iter().for_each(|&hit| values[hit].im = hit as f64 + 1.0);
+    let input = stream.upload(&values, [2100, 1031])?;
+    let selection = input.select(stream, Predicate::Nonzero)?;
+    let rows = hits.iter().flat_map(|hit| [hit / 1031, hit % 1031].map(|index| index as u32));
+    check!(stream.download(&selection.argwhere::<u32>(stream)?)?.into_iter().eq(rows));
+    let gathered = stream.download(&selection.gather(stream, &input)?)?;
+    check!(gathered.iter().eq(hits.iter().map(|&hit| &values[hit])));
+    let padded =
+        stream.download(&selection.limit(hits.len() + 9000).flatnonzero(stream, -1_i64)?)?;
+    check!(padded.into_iter().eq(hits.iter().map(|&hit| hit as i64).chain([-1; 9000])));
     Ok(())
 }
