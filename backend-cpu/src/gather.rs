@@ -7,7 +7,7 @@ use fearless_simd::dispatch;
 
 use crate::moves::{copy_along, copy_runs, copy_walk};
 use crate::scratch::Hits;
-use crate::simd::Stores;
+use crate::simd::{AHEAD_BYTES, Stores, prefetch};
 use crate::{Cpu, CpuStream};
 
 /// From this size up a run is worth streaming, despite its two ragged lines.
@@ -84,7 +84,8 @@ impl Mover<'_> {
         unsafe {
             if let [along] = *places.axes() {
                 let start = places.starts();
-                self.rows(row, elements.map(|element| along.advance(start, element as isize)[0]));
+                let places = elements.map(|element| along.advance(start, element as isize)[0]);
+                self.rows(row, places.inspect(|place| prefetch(place + AHEAD_BYTES as Address)));
             } else {
                 self.rows(row, elements.map(|element| places.at(element)[0]));
             }

@@ -14,6 +14,9 @@ use fearless_simd::{Level, u8x64};
 /// The size of a cache line, and of our vectors.
 pub(crate) const LINE: usize = 64;
 
+/// How far ahead input is fetched. The hardware's own prefetcher stops at each page's end.
+pub(crate) const AHEAD_BYTES: usize = 4096;
+
 /// A set of vector instructions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SimdLevel {
@@ -101,6 +104,11 @@ pub(crate) fn prefetch(address: Address) {
         x86::_mm_prefetch::<{ x86::_MM_HINT_T1 }>(address as *const i8)
     };
     let _ = address;
+}
+
+/// How far ahead to fetch while reading pieces of `bytes` that lie `stride` apart.
+pub(crate) fn ahead_of_pieces(bytes: usize, stride: isize) -> Address {
+    stride.wrapping_mul(AHEAD_BYTES.div_ceil(bytes) as isize) as Address
 }
 
 /// How a result reaches memory.

@@ -10,10 +10,10 @@ use fearless_simd::Level;
 
 use crate::simd::Stores;
 
-/// The memory traffic that makes it worth waking one more thread.
-const BYTES_PER_THREAD: usize = 256 << 10;
-/// The traffic of one task. Claiming a task costs little beside this, and the threads end together.
-const BYTES_PER_TASK: usize = 128 << 10;
+/// Below this much memory traffic, calling for help costs more than it saves.
+const SHARED_BYTES: usize = 512 << 10;
+/// The least traffic in one task: claiming it costs little beside this.
+const BYTES_PER_TASK: usize = 32 << 10;
 /// A very large job is cut into only this many tasks a thread: longer stretches prefetch better.
 const TASKS_PER_THREAD: usize = 32;
 /// A result of more than this for each thread would not stay in the caches anyway.
@@ -30,11 +30,11 @@ pub struct CpuStream {
 pub struct CpuEvent(Instant);
 
 impl CpuStream {
-    /// Runs `task` on ranges that cover `0..len`, with as many threads as `bytes` of traffic merit.
+    /// Runs `task` on ranges that cover `0..len`, on all threads if `bytes` of traffic merit that.
     #[inline]
     pub(crate) fn split(&self, len: usize, bytes: usize, task: impl Fn(Range<usize>) + Sync) {
-        let threads = (bytes / BYTES_PER_THREAD).min(self.crew.threads()).min(len);
-        if threads <= 1 {
+        let threads = self.crew.threads();
+        if bytes < SHARED_BYTES || threads.min(len) <= 1 {
             return task(0..len);
         }
         let step = len.div_ceil((bytes / BYTES_PER_TASK).min(threads * TASKS_PER_THREAD));

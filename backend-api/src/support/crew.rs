@@ -1,5 +1,6 @@
 //! Sharing one call's work with a thread pool, without ever waiting for the pool.
 
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -13,6 +14,11 @@ use parking_lot::Mutex;
 /// behind it, and waking up would take longer than that.
 const PATIENCE: Duration = Duration::from_micros(200);
 
+thread_local! {
+    /// This thread's number among its pool's, from 1. A caller has 0.
+    static SEAT: Cell<usize> = const { Cell::new(0) };
+}
+
 /// Something for a pool to run.
 pub type Job = Box<dyn FnOnce() + Send>;
 
@@ -24,6 +30,8 @@ pub type Job = Box<dyn FnOnce() + Send>;
 #[derive(Clone)]
 pub struct Crew {
     spawn: Arc<dyn Fn(Job) + Send + Sync>,
+    /// How many of the pool's threads have helped so far.
+    seats: Arc<AtomicUsize>,
     threads: usize,
 }
 
@@ -61,7 +69,7 @@ impl Crew {
                 spawn(pool, job);
             }
         };
-        Self { spawn: Arc::new(spawn), threads }
+        Self { spawn: Arc::new(spawn), seats: Arc::default(), threads }
     }
 
     /// The most threads that share one call.
@@ -70,13 +78,31 @@ impl Crew {
     }
 
     /// Runs `task` for each number below `tasks`, on at most `threads` threads.
+    ///
+    /// Each thread starts on a stretch of its own, the same in every call, so what it touched last
+    /// time may still be in its cache. Then it helps with the others.
     pub fn for_each(&self, threads: usize, tasks: usize, task: impl Fn(usize) + Sync) {
-        if threads.min(tasks).min(self.threads) <= 1 {
+        #[repr(align(128))]
+        struct Stretch(AtomicUsize, usize);
+
+        let threads = threads.min(tasks).min(self.threads);
+        if threads <= 1 {
             return (0..tasks).for_each(task);
         }
-        let next = AtomicUsize::new(0);
-        let claim = || Some(next.fetch_add(1, Relaxed)).filter(|&number| number < tasks);
-        self.share(threads.min(tasks), &|| std::iter::from_fn(claim).for_each(&task));
+        let start = |seat: usize| seat * tasks / threads;
+        let stretches: Vec<_> =
+            (0..threads).map(|seat| Stretch(start(seat).into(), start(seat + 1))).collect();
+        self.share(threads, &|| {
+            let (others, own) = stretches.split_at(SEAT.get() % threads);
+            for Stretch(next, end) in own.iter().chain(others) {
+                while next.load(Relaxed) < *end
+                    && let number = next.fetch_add(1, Relaxed)
+                    && number < *end
+                {
+                    task(number);
+                }
+            }
+        });
     }
 
     /// Runs `work` on this thread, and on up to `threads - 1` helpers that start before it ends.
@@ -129,6 +155,9 @@ impl Shift {
     }
 
     fn help(self: Arc<Self>) {
+        if SEAT.get() == 0 {
+            SEAT.set(self.crew.seats.fetch_add(1, Relaxed) + 1);
+        }
         if self.working.fetch_update(Acquire, Relaxed, |n| (n < CLOSED).then_some(n + 1)).is_ok() {
             self.recruit_and_work();
             if self.working.fetch_sub(1, Release) == CLOSED + 1 {

@@ -12,7 +12,7 @@ use fearless_simd::{Level, dispatch};
 
 use crate::moves::copy_along;
 use crate::scratch::{Hits, MAX_BLOCK_LEN, Scratch};
-use crate::simd::{LINE, Staging};
+use crate::simd::{AHEAD_BYTES, LINE, Staging};
 use crate::{Cpu, CpuStream};
 
 /// The elements of a strided operand that are gathered at a time: few enough for the first cache.
@@ -77,6 +77,8 @@ struct Tester {
     test: Test,
     input: Walk<1>,
     other: Option<Walk<1>>,
+    /// How far from each line of input the one to prefetch lies, as a wrapping offset.
+    ahead: Address,
 }
 
 impl Tester {
@@ -88,6 +90,7 @@ impl Tester {
             test: plan.test(),
             input: walk.operand(0),
             other,
+            ahead: AHEAD_BYTES as Address,
         }
     }
 
@@ -120,14 +123,7 @@ impl Tester {
                     .as_ref()
                     .map_or(input, |walk| dense(walk, &part, width, staged_other));
                 let word_count = part.len().div_ceil(64);
-                test::words(
-                    self.level,
-                    self.dtype,
-                    &self.test,
-                    [input, other],
-                    words as *mut u64,
-                    word_count,
-                );
+                test::words(self, [input, other], words as *mut u64, word_count);
                 words += 8 * word_count as Address;
             }
             next = part.end;

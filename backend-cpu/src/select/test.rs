@@ -4,27 +4,19 @@ use backend_api::backend::Address;
 use backend_api::plan::{KeyRange, Relation, Test};
 use backend_api::{DType, Kind};
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, u8x64, u16x32, u32x16, u64x8};
+use fearless_simd::{dispatch, u8x64, u16x32, u32x16, u64x8};
 
+use super::Tester;
 use crate::simd::{LINE, load, prefetch};
-
-/// How far ahead input is fetched. The hardware's own prefetcher stops at each page's end.
-const PREFETCH_BYTES: Address = 4096;
 
 /// Writes `count` words with a bit for each element at `operands[0]`.
 ///
 /// # Safety
 ///
 /// Both operands hold `64 * count` elements, and `words` has room.
-pub(super) unsafe fn words(
-    level: Level,
-    dtype: DType,
-    test: &Test,
-    operands: [Address; 2],
-    words: *mut u64,
-    count: usize,
-) {
-    let job = Job { dtype, operands, words, count };
+pub(super) unsafe fn words(tester: &Tester, operands: [Address; 2], words: *mut u64, count: usize) {
+    let Tester { level, dtype, ref test, ahead, .. } = *tester;
+    let job = Job { dtype, operands, ahead, words, count };
     // SAFETY: the caller's promise; each vector's lanes are as wide as the type's parts.
     dispatch!(level, simd => unsafe {
         match dtype.part().bytes() {
@@ -57,6 +49,7 @@ impl_lanes!(u8x64 u16x32 u32x16 u64x8);
 struct Job {
     dtype: DType,
     operands: [Address; 2],
+    ahead: Address,
     words: *mut u64,
     count: usize,
 }
@@ -138,7 +131,7 @@ impl Job {
             for half in 0..1 + usize::from(is_complex) {
                 let mut lanes = 0;
                 for line in 0..64 / V::LEN {
-                    prefetch(input + PREFETCH_BYTES);
+                    prefetch(input.wrapping_add(self.ahead));
                     // SAFETY: the operands hold these lines.
                     lanes |=
                         unsafe { passes(load(simd, input), load(simd, other)) } << (line * V::LEN);

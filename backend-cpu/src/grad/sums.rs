@@ -1,139 +1,26 @@
-//! Summing tiles. The order of the additions depends on the plan alone, not on the threads.
+//! Adding up strips of sums.
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use backend_api::backend::Address;
-use backend_api::plan::{Axis, GradPlan, Walk};
-use backend_api::{DType, Float, Result, TileGrad, bf16, f16};
+use backend_api::plan::{Axis, Walk};
 use fearless_simd::dispatch;
-use half::slice::HalfFloatSliceExt;
 use num_traits::AsPrimitive;
 
-use crate::{Cpu, CpuStream};
+use super::Term;
+use crate::CpuStream;
+use crate::simd::{AHEAD_BYTES, LINE, ahead_of_pieces, prefetch};
 
 /// The most running sums that a task holds, all in the first cache.
 const MAX_LANES: usize = 1024;
 /// A row of at least this many contiguous terms is worth adding as vectors.
 const LONG: usize = 32;
-
-/// Into how many parts the terms of each sum are cut, so that few sums still use many threads.
-fn parts(sums: usize, terms: usize) -> usize {
-    const TERMS_PER_TASK: usize = 1 << 15;
-    const MAX_PARTIAL_SUMS: usize = 1 << 18;
-    (sums * terms / TERMS_PER_TASK).min(MAX_PARTIAL_SUMS / sums).min(terms / 16).clamp(1, 256)
-}
-
-// SAFETY: the tasks between them write each sum once, and partial sums only to the scratch.
-unsafe impl<T: Float> TileGrad<T> for Cpu {
-    fn grad_scratch_bytes(sums: usize, terms: usize) -> usize {
-        let parts = parts(sums, terms);
-        if parts > 1 { parts * sums * size_of::<f64>() } else { 0 }
-    }
-
-    unsafe fn tile_grad(stream: &CpuStream, plan: &GradPlan) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { tile_grad(stream, plan) };
-        Ok(())
-    }
-}
-
-unsafe fn tile_grad(stream: &CpuStream, plan: &GradPlan) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match plan.dtype() {
-            DType::F16 => sum_in_parts::<f16>(stream, plan),
-            DType::BF16 => sum_in_parts::<bf16>(stream, plan),
-            DType::F32 => sum_in_parts::<f32>(stream, plan),
-            _ => sum_in_parts::<f64>(stream, plan),
-        }
-    }
-}
-
-/// A type that is summed in `Sum`.
-trait Term: Copy + 'static {
-    type Sum: Term<Sum = Self::Sum> + num_traits::NumAssign + AsPrimitive<Self>;
-
-    /// Adds each term to its sum. There are at most [`MAX_LANES`].
-    fn add(sums: &mut [Self::Sum], terms: &[Self]);
-    fn widen(self) -> Self::Sum;
-    /// Rounds each sum to its output.
-    fn round(sums: &[Self::Sum], output: &mut [MaybeUninit<Self>]);
-}
-
-macro_rules! impl_term {
-    ($($term:ty => $sum:ty, $narrow:expr;)*) => {$(
-        impl Term for $term {
-            type Sum = $sum;
-
-            #[inline(always)]
-            fn add(sums: &mut [$sum], terms: &[Self]) {
-                sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term.widen());
-            }
-
-            #[inline(always)]
-            fn widen(self) -> $sum {
-                self.into()
-            }
-
-            #[inline(always)]
-            fn round(sums: &[$sum], output: &mut [MaybeUninit<Self>]) {
-                output.iter_mut().zip(sums).for_each(|(output, &sum)| _ = output.write($narrow(sum)));
-            }
-        }
-    )*};
-}
-impl_term! {
-    bf16 => f32, bf16::from_f32;
-    f32 => f32, f32::from;
-    f64 => f64, f64::from;
-}
-
-/// `half` converts slices with the processor's own instructions, but not inlined single values.
-impl Term for f16 {
-    type Sum = f32;
-
-    #[inline(always)]
-    fn add(sums: &mut [f32], terms: &[Self]) {
-        for (sums, terms) in sums.chunks_mut(128).zip(terms.chunks(128)) {
-            let wide = &mut [0.0; 128][..terms.len()];
-            terms.convert_to_f32_slice(wide);
-            f32::add(sums, wide);
-        }
-    }
-
-    #[inline(always)]
-    fn widen(self) -> f32 {
-        self.to_f32()
-    }
-
-    #[inline(always)]
-    fn round(sums: &[f32], output: &mut [MaybeUninit<Self>]) {
-        for (sums, output) in sums.chunks(128).zip(output.chunks_mut(128)) {
-            let narrow = &mut [Self::ZERO; 128][..sums.len()];
-            narrow.convert_from_f32_slice(sums);
-            output.write_copy_of_slice(narrow);
-        }
-    }
-}
-
-unsafe fn sum_in_parts<T: Term>(stream: &CpuStream, plan: &GradPlan) {
-    let (sums, terms) = (plan.sums(), plan.terms());
-    let parts = parts(sums.len(), terms.len());
-    // SAFETY: the caller's promise; the scratch has room for `parts` of each sum.
-    unsafe {
-        if parts == 1 {
-            return Sums::new::<T>(sums, terms, 1, 0).run::<T, T>(stream);
-        }
-        let (to_partials, partials, from_partials) = plan.in_parts(parts, size_of::<T::Sum>());
-        let part_bytes = partials.inner().strides[0];
-        Sums::new::<T>(&to_partials, terms, parts, part_bytes).run::<T, T::Sum>(stream);
-        Sums::new::<T::Sum>(&from_partials, &partials, 1, 0).run::<T::Sum, T>(stream);
-    }
-}
+/// The hardware follows this many streams of terms by itself, if each goes on in the next strip.
+const FEW_TERMS: usize = 16;
 
 /// Sums cut into strips that are added up together, lane by lane.
-struct Sums<'a> {
+pub(super) struct Sums<'a> {
     /// The axis along which a strip lies, and the most sums in one.
     along: Axis<2>,
     strip_len: usize,
@@ -144,28 +31,50 @@ struct Sums<'a> {
     /// How many terms of each sum are added at once. More than 1 if the next terms of a strip
     /// follow it directly, which makes short strips as quick as long ones.
     fold: usize,
+    /// Whether each sum's own terms lie side by side, so that it is added up by itself instead.
+    is_by_rows: bool,
+    /// How far from each line of terms the one to prefetch lies, as a wrapping offset.
+    ahead: Address,
     parts: usize,
     part_bytes: isize,
 }
 
 impl<'a> Sums<'a> {
-    fn new<T>(sums: &Walk<2>, terms: &'a Walk<1>, parts: usize, part_bytes: isize) -> Self {
+    pub(super) fn new<T>(
+        sums: &Walk<2>,
+        terms: &'a Walk<1>,
+        parts: usize,
+        part_bytes: isize,
+    ) -> Self {
         let (width, axes, row) = (size_of::<T>() as isize, sums.axes(), terms.inner());
         let contiguous = Some(sums.inner()).filter(|axis| axis.strides[0] == width);
         let run = contiguous.map_or(1, |axis| axis.size);
-        let folds = run < LONG && row.strides[0] == run as isize * width && run * row.size >= LONG;
+        let is_by_rows = row.strides[0] == width && row.size >= LONG / 2;
+        let folds = !is_by_rows
+            && run < LONG
+            && row.strides[0] == run as isize * width
+            && run * row.size >= LONG;
         let index = match contiguous {
             Some(_) if folds || run >= LONG => Some(axes.len() - 1),
-            None if folds => None,
+            _ if is_by_rows => axes.len().checked_sub(1),
             _ => (0..axes.len()).max_by_key(|&i| axes[i].size),
         };
         let along = index.map_or(Axis { size: 1, strides: [width, 0] }, |i| axes[i]);
         let (outer, inner) = index.map_or((axes, &[][..]), |i| (&axes[..i], &axes[i + 1..]));
         // A strided strip is read again for each term, so what it spans should stay in cache.
         let spanned = (16 << 10) / along.strides[0].unsigned_abs().max(1);
+        let strip_len = spanned.clamp(if is_by_rows { 1 } else { 16 }, MAX_LANES);
+        let strip_bytes = strip_len.min(along.size) * size_of::<T>();
+        let goes_on = folds || is_by_rows || terms.len() <= FEW_TERMS;
         Self {
             along,
-            strip_len: spanned.clamp(16, MAX_LANES),
+            strip_len,
+            is_by_rows,
+            ahead: if goes_on {
+                AHEAD_BYTES as Address
+            } else {
+                ahead_of_pieces(strip_bytes, row.strides[0])
+            },
             outer: Walk::new(sums.starts(), outer.iter().copied()),
             inner: Walk::new([0, 0], inner.iter().copied()),
             terms,
@@ -176,7 +85,7 @@ impl<'a> Sums<'a> {
     }
 
     /// Sums terms of type `T` into outputs of type `O`.
-    unsafe fn run<T: Term, O: Term<Sum = T::Sum>>(&self, stream: &CpuStream) {
+    pub(super) unsafe fn run<T: Term, O: Term<Sum = T::Sum>>(&self, stream: &CpuStream) {
         let (strips, terms) = (self.along.size.div_ceil(self.strip_len), self.terms.len());
         let sums = self.outer.len() * self.along.size * self.inner.len();
         let tasks = self.outer.len() * strips * self.parts;
@@ -213,6 +122,18 @@ impl<'a> Sums<'a> {
     ) -> &'l [T::Sum] {
         let (len, row) = (lanes.len() >> self.fold.ilog2(), self.terms.inner());
         let stride = self.along.strides[0];
+        if self.is_by_rows {
+            for (i, sum) in lanes.iter_mut().enumerate() {
+                // SAFETY: these are the terms of one of the strip's sums.
+                *sum = unsafe {
+                    self.add_rows::<T>(
+                        from.wrapping_add_signed(i as i64 * stride as i64),
+                        share.clone(),
+                    )
+                };
+            }
+            return lanes;
+        }
         self.terms.for_each_row(
             share,
             #[inline(always)]
@@ -224,9 +145,9 @@ impl<'a> Sums<'a> {
                     // SAFETY: these are terms of the strip, which lie side by side if they are folded.
                     unsafe {
                         if stride == size_of::<T>() as isize {
-                            T::add(
-                                lanes,
+                            self.add::<T, 128>(
                                 std::slice::from_raw_parts(first as *const T, lanes.len()),
+                                lanes,
                             );
                         } else {
                             for (i, sum) in lanes.iter_mut().enumerate() {
@@ -245,6 +166,50 @@ impl<'a> Sums<'a> {
             lanes = low;
         }
         lanes
+    }
+
+    /// One sum, from terms that lie side by side in rows.
+    #[inline(always)]
+    unsafe fn add_rows<T: Term>(&self, from: Address, share: Range<usize>) -> T::Sum {
+        let (mut lanes, mut rest) = ([num_traits::zero(); LONG / 2], num_traits::zero());
+        self.terms.for_each_row(
+            share,
+            #[inline(always)]
+            |[offset], count| {
+                // SAFETY: the caller's promise.
+                let row = unsafe {
+                    std::slice::from_raw_parts(from.wrapping_add(offset) as *const T, count)
+                };
+                let (vectors, tail) = row.as_chunks::<{ LONG / 2 }>();
+                for vector in vectors {
+                    self.add::<T, { LONG / 2 }>(vector, &mut lanes);
+                }
+                tail.iter().for_each(|term| rest += term.widen());
+            },
+        );
+        for half in [8, 4, 2, 1] {
+            let (low, high) = lanes.split_at_mut(half);
+            T::Sum::add(low, high);
+        }
+        lanes[0] + rest
+    }
+
+    /// Adds each term to its lane, `N` at a time, and fetches ahead meanwhile.
+    #[inline(always)]
+    fn add<T: Term, const N: usize>(&self, terms: &[T], lanes: &mut [T::Sum]) {
+        let ((pieces, tail), (whole, rest)) = (terms.as_chunks::<N>(), lanes.as_chunks_mut::<N>());
+        let fetch = |piece: &[T]| {
+            let ahead = (piece.as_ptr() as Address).wrapping_add(self.ahead);
+            (0..size_of_val(piece) as Address)
+                .step_by(LINE)
+                .for_each(|line| prefetch(ahead.wrapping_add(line)));
+        };
+        for (piece, lanes) in pieces.iter().zip(whole) {
+            fetch(piece);
+            T::add(lanes, piece);
+        }
+        fetch(tail);
+        T::add(rest, tail);
     }
 
     #[inline(always)]
