@@ -19,9 +19,6 @@ use crate::context::Context;
 use crate::device::Resources;
 use crate::driver::{Handle, call, fetch, unless};
 
-/// What each stream keeps of its freed blocks. The pool's two calls would be a tenth of a small
-/// operation's time, and are nothing beside that of one whose blocks are larger than this.
-pub(crate) const STREAM_CACHE_BYTES: usize = 32 << 20;
 /// The pool gives multiples of this anyway.
 const GRAIN_BYTES: usize = 512;
 /// What is kept of freed pinned memory, which takes far longer to get than to fill.
@@ -49,6 +46,7 @@ pub(crate) struct Pool {
     raw: Handle<sys::CUmemPoolHandle_st>,
     context: Arc<Context>,
     reuse: bool,
+    pub limit_bytes: usize,
     /// What was allocated outside the pool, when memory is not reused.
     unpooled_bytes: AtomicUsize,
     /// The other cards that have been offered access.
@@ -117,8 +115,14 @@ impl Pool {
             fetch!(cuMemPoolCreate(_, properties.as_ptr()))?
         };
         let (unpooled_bytes, peers) = Default::default();
-        let pool =
-            Self { raw: Handle(raw), context: Arc::clone(context), reuse, unpooled_bytes, peers };
+        let pool = Self {
+            raw: Handle(raw),
+            context: Arc::clone(context),
+            reuse,
+            limit_bytes,
+            unpooled_bytes,
+            peers,
+        };
         // By default a pool gives all back at each wait, and may make one stream wait for another.
         pool.set(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, limit_bytes as u64)?;
         pool.set(CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES, 0_i32)?;
@@ -204,10 +208,9 @@ unsafe impl Allocator for CudaAllocator {
             return Err(Error::Backend { call: "allocate", code, message: message.into() });
         }
         let capacity = if pool.reuse { bytes.next_multiple_of(GRAIN_BYTES) } else { bytes };
-        if let Some(block) =
-            stream.cache.take(capacity, capacity..=capacity + (capacity / 4).min(60 << 10))
-        {
-            return Ok(Some(block));
+        match stream.cache.take(capacity) {
+            Ok(block) => return Ok(Some(block)),
+            Err(unsuitable) => pool.free_all(stream, unsuitable),
         }
         // SAFETY: the pool and the stream are alive, and their context is current.
         let address = unsafe {
@@ -224,7 +227,7 @@ unsafe impl Allocator for CudaAllocator {
 
     unsafe fn free(&self, stream: &CudaStream, block: CudaBlock) {
         let pool = &self.device.pool;
-        if pool.reuse && block.capacity <= STREAM_CACHE_BYTES / 2 {
+        if pool.reuse {
             pool.free_all(stream, stream.cache.put(block));
         } else {
             pool.free_all(stream, [block]);

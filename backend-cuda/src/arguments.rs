@@ -61,3 +61,11 @@ pub(crate) fn in_units(runs: &Walk<2>, run_bytes: usize, unit_bytes: usize) -> W
     let units = Axis { size: run_bytes / unit_bytes, strides: [unit_bytes as isize; 2] };
     Walk::new(runs.starts(), runs.axes().iter().copied().chain([units]))
 }
+
+/// `walk` with one step for each `len` of its innermost loop's, if that comes out even.
+pub(crate) fn in_groups<const N: usize>(walk: &Walk<N>, len: usize) -> Option<Walk<N>> {
+    let (inner, outer) = walk.axes().split_last()?;
+    let strides = inner.strides.map(|stride| stride.wrapping_mul(len as isize));
+    let groups = outer.iter().copied().chain([Axis { size: inner.size / len, strides }]);
+    inner.size.is_multiple_of(len).then(|| Walk::new(walk.starts(), groups))
+}

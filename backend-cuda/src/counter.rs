@@ -21,7 +21,7 @@ use crate::driver::{call, check, fetch};
 
 const RING_LEN: u64 = 64;
 /// The most spans that one fused launch takes: it has a word for each.
-pub(crate) const MAX_FUSED_SPANS: usize = 512;
+pub(crate) const MAX_FUSED_SPANS: usize = 4096;
 /// How often a waiting host asks the driver whether the stream has stopped. Asking takes long
 /// enough to delay noticing the count.
 const QUERY_EVERY: Duration = Duration::from_micros(50);

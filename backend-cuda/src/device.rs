@@ -105,5 +105,5 @@ impl Backend for Cuda {}
 /// The threads that fill and empty the staging memory. More than this cannot speed up the bus.
 fn crew(threads: usize) -> Crew {
     let start = |helpers| rayon::ThreadPoolBuilder::new().num_threads(helpers).build().ok();
-    Crew::new(threads.min(crate::tune("COPY_THREADS", 12)), start, |pool, job| pool.spawn(job))
+    Crew::new(threads.min(12), start, |pool, job| pool.spawn(job))
 }

@@ -8,7 +8,7 @@ use crate::arguments::{self, address_bits, check_len, in_units, narrow_or_wide, 
 use crate::{Cuda, CudaStream, scratch};
 
 /// The units that one block should move.
-const BLOCK_UNITS: usize = 4096;
+const BLOCK_UNITS: usize = 2048;
 
 // SAFETY: the kernel moves each hit's row once, and pads the rest of a gather.
 unsafe impl<T: Element> Gather<T> for Cuda {
@@ -25,14 +25,15 @@ unsafe fn launch<I: Index>(stream: &CudaStream, plan: &GatherPlan) -> Option<Res
     let units = in_units(&plan.runs, plan.run_bytes, unit);
     let (row_units, scratch) = (units.len(), scratch::carve(plan.selected).0);
     // The kernel numbers the units of a batch, and those of the whole table.
-    (row_units * Scratch::SEGMENT <= I::LIMIT && row_units * plan.rows <= I::LIMIT).then_some(())?;
+    (row_units * Scratch::BATCH <= I::LIMIT && row_units * plan.rows <= I::LIMIT).then_some(())?;
     let (fill, rows) = match plan.direction {
         Direction::Gather { fill } => (Some(fill), plan.rows),
         Direction::Scatter => (None, plan.rows.min(plan.selected.len)),
     };
-    let splits = scratch::splits(&scratch, rows * row_units * unit);
-    let blocks = scratch::second_pass_blocks(&scratch, splits, fill.map_or(0, |_| rows));
-    let grid_rows = (rows * row_units / blocks / BLOCK_UNITS).clamp(1, row_units.min(1 << 15));
+    let moved = rows.min(plan.selected.len) * row_units;
+    let (sharing, blocks) = scratch::share(&scratch, moved * unit);
+    let grid_rows = (moved / blocks / BLOCK_UNITS).clamp(1, row_units.min(1 << 15));
+    let blocks = blocks.max(scratch::padding_blocks(rows * row_units * unit) / grid_rows);
     let arguments = kernels::Gather::<I> {
         fill: fill.unwrap_or_default(),
         scratch,
@@ -43,9 +44,8 @@ unsafe fn launch<I: Index>(stream: &CudaStream, plan: &GatherPlan) -> Option<Res
         rows: plan.rows as u64,
         row_stride: plan.row_stride as i64,
         is_scatter: fill.is_none().into(),
-        splits: splits as u32,
-        grain: 32_usize.div_ceil(row_units) as u32,
+        sharing,
     };
-    // SAFETY: the caller's promise, and there are `splits` blocks for each span.
+    // SAFETY: the caller's promise, and the blocks are those of the sharing.
     Some(unsafe { stream.launch(kernels::gather(unit), [blocks, grid_rows], &arguments) })
 }

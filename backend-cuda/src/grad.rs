@@ -1,10 +1,10 @@
 //! Launching the sums of tiles.
 
-use backend_api::plan::{Axis, GradPlan, Walk};
+use backend_api::plan::{GradPlan, Walk};
 use backend_api::{DType, Float, Result, TileGrad};
 use kernels::{Format, Grad, Index, Step, THREADS};
 
-use crate::arguments::{self, address_bits, check_len, narrow_or_wide};
+use crate::arguments::{self, address_bits, check_len, in_groups, narrow_or_wide};
 use crate::{Cuda, CudaStream};
 
 /// The threads that keep a large card busy. It is fixed, so the order of the additions is too.
@@ -145,11 +145,6 @@ impl Round {
 
 /// `walk` with a step for each `len` elements, if it has runs of that many in each operand.
 fn in_vectors<const N: usize>(walk: &Walk<N>, types: [DType; N], len: usize) -> Option<Walk<N>> {
-    let (inner, outer) = walk.axes().split_last()?;
-    let vectors = Axis {
-        size: inner.size / len,
-        strides: inner.strides.map(|stride| stride.wrapping_mul(len as isize)),
-    };
-    (inner.strides == types.map(|dtype| dtype.bytes() as isize) && inner.size.is_multiple_of(len))
-        .then(|| Walk::new(walk.starts(), outer.iter().copied().chain([vectors])))
+    let is_dense = walk.inner().strides == types.map(|dtype| dtype.bytes() as isize);
+    in_groups(walk, len).filter(|_| is_dense)
 }

@@ -31,6 +31,7 @@ mod scratch;
 mod select;
 mod staging;
 mod stream;
+mod stream_cache;
 mod tile;
 mod transfer;
 mod write;
@@ -41,7 +42,3 @@ pub use cudarc;
 pub use device::Cuda;
 pub use kernels::ARG_ARRAY_HEADER;
 pub use stream::{CudaEvent, CudaStream};
-
-pub(crate) fn tune(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().map_or(default, |v| v.parse().unwrap())
-}

@@ -2,22 +2,34 @@
 
 use backend_api::backend::Address;
 use backend_api::plan::Selected;
-use kernels::{Scratch, THREADS};
+use kernels::{Scratch, Sharing, THREADS, WARPS};
 
 /// A small input is spread over about this many blocks, and a large one over at most this many
 /// until its spans are as long as they can be.
 const FEW_SPANS: usize = 128;
 const MANY_SPANS: usize = 4096;
+/// Up to this much input has no more spans than a large card runs at once.
+const ONE_WAVE_BYTES: usize = 32 << 20;
+const WAVE_SPANS: usize = 512;
 /// What a block loads in one round.
 const ROUND_BYTES: usize = 16 << 10;
 /// The output that one block of the second pass should write.
 const BLOCK_OUTPUT_BYTES: usize = 32 << 10;
+/// From this many spans up, a block for each would not all run at once. A span with at most this
+/// much output then gets only a warp.
+const CROWDING_SPANS: usize = 1024;
+const WARP_OUTPUT_BYTES: usize = 8 << 10;
 
 /// Where the parts of the storage lie, and its size.
 pub(crate) fn carve(Selected { scratch, dtype, len }: Selected) -> (Scratch, usize) {
     let one_round = ROUND_BYTES / dtype.bytes();
     let spread = (len / FEW_SPANS).clamp(one_round.min(16 * THREADS), one_round);
-    let span_len = spread.max(len.div_ceil(MANY_SPANS)).next_power_of_two().min(Scratch::MAX_SPAN);
+    let most_spans = if len <= ONE_WAVE_BYTES >> 20 * (1 << 20) / dtype.bytes() {
+        WAVE_SPANS
+    } else {
+        MANY_SPANS
+    };
+    let span_len = spread.max(len.div_ceil(most_spans)).next_power_of_two().min(Scratch::MAX_SPAN);
     let spans = len.div_ceil(span_len).max(1);
     let mut bytes = 0;
     let [total, starts, segment_starts, slots] =
@@ -37,15 +49,17 @@ pub(crate) fn own_tally(scratch: &Scratch) -> Address {
     scratch.total + 8
 }
 
-/// How many blocks share each span in a second pass that writes `bytes`.
-pub(crate) fn splits(scratch: &Scratch, bytes: usize) -> usize {
-    let segments_per_warp = scratch.span_len as usize / Scratch::SEGMENT / (THREADS / 32);
-    let wanted =
-        bytes / scratch.spans as usize / (crate::tune("WRITE_KB", BLOCK_OUTPUT_BYTES >> 10) << 10);
-    1 << wanted.min(segments_per_warp).max(1).ilog2()
+/// How a second pass that writes `bytes` for its hits shares the spans, and its blocks.
+pub(crate) fn share(scratch: &Scratch, bytes: usize) -> (Sharing, usize) {
+    let (spans, segments) = (scratch.spans as usize, scratch.span_len as usize / Scratch::SEGMENT);
+    if spans >= CROWDING_SPANS && bytes / spans <= WARP_OUTPUT_BYTES {
+        return (Sharing { shift: 0, is_sparse: 1 }, spans.div_ceil(WARPS));
+    }
+    let shift = (bytes / spans / (BLOCK_OUTPUT_BYTES >> 10 << 10)).clamp(1, segments).ilog2();
+    (Sharing { shift, is_sparse: 0 }, spans << shift)
 }
 
-/// The blocks of a second pass: enough for the spans, and for padding `items` if none is a hit.
-pub(crate) fn second_pass_blocks(scratch: &Scratch, splits: usize, items: usize) -> usize {
-    (scratch.spans as usize * splits).max((items / (16 * THREADS)).min(1024))
+/// The blocks for padding `bytes` of output, in case there are no hits.
+pub(crate) fn padding_blocks(bytes: usize) -> usize {
+    (bytes / BLOCK_OUTPUT_BYTES).min(1024)
 }

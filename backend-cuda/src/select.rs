@@ -3,9 +3,11 @@
 use backend_api::backend::{Address, Piece, Pieces};
 use backend_api::plan::{SelectPlan, Selected, Test};
 use backend_api::{DType, Element, Kind, Result, Select, TransferManager};
-use kernels::{Comparing, Counting, Divisor, Index, Notice, SelectDense, SelectStrided, THREADS};
+use kernels::{
+    Comparing, Counting, Divisor, Index, Notice, SelectDense, SelectStrided, SelectVectors, THREADS,
+};
 
-use crate::arguments::{check_len, narrow_or_wide, walk_of_rank};
+use crate::arguments::{self, address_bits, check_len, in_groups, narrow_or_wide, walk_of_rank};
 use crate::{Cuda, CudaStream, scratch};
 
 // SAFETY: the kernels write only the scratch and the stream's own words, and the total comes first.
@@ -51,6 +53,8 @@ pub(crate) unsafe fn select(stream: &CudaStream, plan: &SelectPlan) -> Result<Op
     unsafe {
         if let Some(dense) = dense(plan, counting) {
             stream.launch(kernels::select_dense(element), grid, &dense)?;
+        } else if let Some(arguments) = vectors(plan, counting) {
+            stream.launch(kernels::select_vectors(element), grid, &arguments)?;
         } else if let Some((arguments, blocks)) = transposed(plan, counting) {
             stream.launch(kernels::select_transposed(element), [blocks, 1], &arguments)?;
             stream.launch(kernels::select_seal(), grid, &counting)?;
@@ -116,6 +120,20 @@ pub(crate) fn dense(plan: &SelectPlan, counting: Counting) -> Option<SelectDense
     })
 }
 
+fn vectors(plan: &SelectPlan, counting: Counting) -> Option<SelectVectors> {
+    let (walk, width) = (plan.walk(), plan.selected().dtype.bytes());
+    let is_repeated = walk.inner().strides.map(|stride| stride == 0);
+    let vectors = in_groups(walk, 16 / width)?;
+    let suits = |operand: usize| {
+        let is_dense = walk.inner().strides[operand] == width as isize;
+        is_repeated[operand]
+            || (is_dense && address_bits(&vectors.operand(operand)).is_multiple_of(16))
+    };
+    (suits(0) && suits(1)).then_some(())?;
+    let (vectors, is_repeated) = (arguments::walk(&vectors)?, is_repeated.map(u32::from));
+    Some(SelectVectors { counting, test: test(plan), vectors, is_repeated })
+}
+
 fn strided<I: Index>(plan: &SelectPlan, counting: Counting) -> Option<SelectStrided<I>> {
     Some(SelectStrided {
         counting,
@@ -149,18 +167,13 @@ fn test(plan: &SelectPlan) -> kernels::Test {
     let in_every_lane = |value: u64| value * (u64::MAX / lane);
     let all = |on: bool| if on { u64::MAX } else { 0 };
     match plan.test() {
-        Test::Within { ranges, invert } => {
-            let ends =
-                ranges.map(|range| range.low.wrapping_add(range.span).wrapping_add(1) & lane);
-            kernels::Test {
-                flip: in_every_lane(ranges[0].flip),
-                low: ranges.map(|range| in_every_lane(range.low)),
-                end: ends.map(in_every_lane),
-                wraps: [0, 1].map(|part| all(ends[part] <= ranges[part].low)),
-                invert: all(invert) as u32,
-                ..Default::default()
-            }
-        }
+        Test::Within { ranges, invert } => kernels::Test {
+            flip: in_every_lane(ranges[0].flip),
+            low: ranges.map(|range| range.low),
+            span: ranges.map(|range| range.span),
+            invert: all(invert) as u32,
+            ..Default::default()
+        },
         Test::Against(relation) => kernels::Test {
             flip: in_every_lane(lane / 2),
             infinity: in_every_lane(part.infinity_bits().unwrap_or(0)),

@@ -61,7 +61,7 @@ impl Staging {
         device: Address,
     ) -> Result<()> {
         let span = host.span();
-        let chunk_bytes = (span.len() / self.crew.threads() / 4)
+        let chunk_bytes = (span.len() / self.crew.threads() / 2)
             .next_power_of_two()
             .clamp(MIN_CHUNK_BYTES, SLOT_BYTES);
         let (next, failure) = (AtomicUsize::new(span.start), OnceLock::new());

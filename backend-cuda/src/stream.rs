@@ -5,23 +5,21 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use backend_api::backend::RawEvent;
-use backend_api::support::BlockCache;
 use backend_api::{Result, Stream};
 use cudarc::driver::sys::{self, CUevent_flags, CUresult, CUstream_flags, CUstreamCaptureStatus};
 use cudarc::driver::{self as safe, DriverError, result};
 use kernels::{Kernel, THREADS};
 
-use crate::allocator::{CudaBlock, STREAM_CACHE_BYTES};
 use crate::context::{Context, Current};
 use crate::counter::Counter;
 use crate::device::Resources;
 use crate::driver::{Handle, call, check, describe, fetch};
+use crate::stream_cache::StreamCache;
 
 /// The stream of [`Cuda`](crate::Cuda).
 pub struct CudaStream {
     raw: Handle<sys::CUstream_st>,
-    /// Small blocks freed on this stream, which it can use again with no driver call.
-    pub(crate) cache: BlockCache<CudaBlock>,
+    pub(crate) cache: StreamCache,
     counter: OnceLock<Counter>,
     pub(crate) device: Arc<Resources>,
     /// Keeps an adopted stream alive. Without it, the stream is ours to destroy.
@@ -52,7 +50,7 @@ impl CudaStream {
         raw: sys::CUstream,
         adopted: Option<Arc<safe::CudaStream>>,
     ) -> Self {
-        let (cache, counter) = (BlockCache::new(STREAM_CACHE_BYTES), OnceLock::new());
+        let (cache, counter) = (StreamCache::new(device.pool.limit_bytes), OnceLock::new());
         Self { raw: Handle(raw), cache, counter, device: Arc::clone(device), adopted }
     }
 

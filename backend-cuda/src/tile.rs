@@ -78,15 +78,17 @@ unsafe fn in_chunks(stream: &CudaStream, plan: &TilePlan, unit: usize) -> Option
     let pattern = in_units(&chunks.pattern, chunks.run_bytes, unit);
     let reaches = || pattern.axes().iter().map(|axis| (axis.size as isize - 1) * axis.strides[0]);
     let below = reaches().map(|reach| reach.min(0).unsigned_abs() as u64).sum::<u64>();
-    (chunks.bytes >= MIN_CHUNK_BYTES
-        && reaches().map(isize::unsigned_abs).sum::<usize>() <= u32::MAX as usize)
-        .then_some(())?;
+    let reach = reaches().map(isize::unsigned_abs).sum::<usize>();
+    (chunks.bytes >= MIN_CHUNK_BYTES && reach <= u32::MAX as usize).then_some(())?;
     let moved = |walk: &Walk<2>, by: u64| {
         let [from, to] = walk.starts();
         arguments::walk(&Walk::new([from.wrapping_add(by), to], walk.axes().iter().copied()))
     };
     let jobs = chunks.jobs.len();
-    let jobs_per_block = jobs_per_block(jobs, chunks.bytes, unit, stream.resident_blocks());
+    let edges = address_bits(&chunks.jobs.operand(1)) | chunks.overlap[1] as u64;
+    let is_aligned = edges.is_multiple_of(128 as u64) && chunks.bytes.is_multiple_of(4);
+    let jobs_per_block =
+        jobs_per_block(&chunks, &pattern, unit, is_aligned, stream.resident_blocks());
     let arguments = TileChunks {
         jobs: moved(&chunks.jobs, below.wrapping_neg())?,
         pattern: moved(&pattern, below)?,
@@ -94,6 +96,8 @@ unsafe fn in_chunks(stream: &CudaStream, plan: &TilePlan, unit: usize) -> Option
         pieces: Divisor::new(chunks.pieces),
         overlap: chunks.overlap.map(|bytes| bytes as i64),
         jobs_per_block: jobs_per_block as u32,
+        is_aligned: is_aligned.into(),
+        prefetched_lines: if reach < 2 * chunks.bytes { reach as u32 / 128 + 1 } else { 0 },
     };
     // SAFETY: the caller's promise, and the blocks cover the jobs.
     Some(unsafe {
@@ -101,10 +105,18 @@ unsafe fn in_chunks(stream: &CudaStream, plan: &TilePlan, unit: usize) -> Option
     })
 }
 
-/// More jobs spread a block's set-up, which is dearest for narrow units, and share more gathering.
-/// Fewer make the last blocks end together.
-fn jobs_per_block(jobs: usize, chunk_bytes: usize, unit: usize, resident_blocks: usize) -> usize {
-    let block_bytes = crate::tune("TILE_KB", if unit < 4 { 64 } else { 32 }) << 10;
-    let most = (block_bytes / chunk_bytes).clamp(1, TileChunks::MAX_JOBS);
-    jobs.div_ceil(resident_blocks / 2).min(most)
+/// More jobs spread a block's set-up and share more gathering. Fewer make the last blocks end together.
+fn jobs_per_block(
+    chunks: &Chunks,
+    pattern: &Walk<2>,
+    unit: usize,
+    is_aligned: bool,
+    resident_blocks: usize,
+) -> usize {
+    // The set-up finds each of a thread's units along each of the pattern's axes.
+    let units_per_thread = TileChunks::chunk_bytes(unit) / THREADS / unit;
+    let set_up = 8 + units_per_thread * pattern.axes().len() * 4 / 4;
+    let block_bytes = set_up.max(if unit < 4 || !is_aligned { 64 } else { 0 }) << 10;
+    let most = (block_bytes / chunks.bytes).clamp(1, TileChunks::MAX_JOBS);
+    chunks.jobs.len().div_ceil(resident_blocks / 2).min(most)
 }

@@ -3,7 +3,7 @@
 use backend_api::plan::{OffsetsPlan, SelectPlan, WritePlan};
 use backend_api::{Element, Result, Where};
 use bytemuck::Zeroable;
-use kernels::{Column, Divisor, Index, SelectAndWrite, Table, Write};
+use kernels::{Column, Divisor, Index, SelectAndWrite, Table, WARPS, Write};
 
 use crate::counter::MAX_FUSED_SPANS;
 use crate::{Cuda, CudaStream, offsets, scratch, select};
@@ -37,10 +37,8 @@ unsafe fn select_and_write(
 ) -> Result<Option<u64>> {
     let spans = scratch::carve(first.selected()).0.spans as usize;
     // The fused kernel writes before it knows the count, so the layout must not depend on that.
-    let fuses = spans <= MAX_FUSED_SPANS
-        && select::is_dense(first)
-        && second.is_row_major()
-        && fits::<u32>(second);
+    let fuses =
+        spans <= 512 && select::is_dense(first) && second.is_row_major() && fits::<u32>(second);
     if fuses
         && let (counting, Some(epoch)) = select::start(stream, first)?
         && let Some(select) = select::dense(first, counting)
@@ -72,10 +70,13 @@ unsafe fn write(stream: &CudaStream, plan: &WritePlan) -> Result<()> {
 
 unsafe fn write_in<I: Index>(stream: &CudaStream, plan: &WritePlan) -> Result<()> {
     let scratch = scratch::carve(plan.selected).0;
-    let items = plan.rows * plan.shape.len();
-    let splits = scratch::splits(&scratch, items * plan.index_bytes);
-    let blocks =
-        scratch::second_pass_blocks(&scratch, splits, if plan.guess.is_some() { 0 } else { items });
+    let row_bytes = plan.shape.len() * plan.index_bytes;
+    let (sharing, blocks) = scratch::share(&scratch, plan.rows.min(plan.selected.len) * row_bytes);
+    let blocks = blocks.max(if plan.guess.is_none() {
+        scratch::padding_blocks(plan.rows * row_bytes)
+    } else {
+        0
+    });
     // A higher rank than the arguments hold takes several launches, so that nothing is uploaded.
     (0..plan.shape.len()).step_by(I::COLUMNS).try_for_each(|first_column| {
         let arguments = Write::<I> {
@@ -84,10 +85,10 @@ unsafe fn write_in<I: Index>(stream: &CudaStream, plan: &WritePlan) -> Result<()
             least: plan.guess.as_ref().map_or(0, |guess| *guess.start() as u64),
             is_guess: plan.guess.is_some().into(),
             is_packed: (plan.guess.is_some() && !plan.is_row_major()).into(),
-            splits: splits as u32,
+            sharing,
             table: table(plan, first_column),
         };
-        // SAFETY: the caller's promise, and there are `splits` blocks for each span.
+        // SAFETY: the caller's promise, and the blocks are those of the sharing.
         unsafe { stream.launch(kernels::write(), [blocks, 1], &arguments) }
     })
 }
@@ -105,7 +106,11 @@ fn table<I: Index>(plan: &WritePlan, first_column: usize) -> Table<I> {
         }
         step *= size;
     }
-    let shared_twos = rank.trailing_zeros();
+    let is_row_major = plan.is_row_major() && rank == plan.shape.len();
+    let period = if is_row_major { rank } else { 1 };
+    // The fewest pieces of 64 coordinates that hold whole rows, and then as many as keep a block busy.
+    let fewest = period >> period.trailing_zeros();
+    let strands = [fewest, fewest * (WARPS / fewest).max(1)];
     Table {
         output: plan.output,
         row_stride: plan.row_stride as i64,
@@ -114,12 +119,10 @@ fn table<I: Index>(plan: &WritePlan, first_column: usize) -> Table<I> {
         first_column: first_column as u64,
         index_bytes: plan.index_bytes as u32,
         rank: Divisor::new(rank),
-        phases: if plan.is_row_major() && rank == plan.shape.len() {
-            rank as u32 >> shared_twos
-        } else {
-            0
-        },
-        rows_per_cycle: 32 >> shared_twos,
+        is_row_major: is_row_major.into(),
+        is_flat: (plan.shape.len() == 1).into(),
+        strands: strands.map(|strands| strands as u32),
+        rows_per_cycle: strands.map(|strands| (64 * strands / period) as u32),
         columns,
     }
 }

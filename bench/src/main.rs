@@ -152,10 +152,10 @@ fn main() -> Result<()> {
         format!("{} {}", row.op, row.name).contains(arguments.filter.as_deref().unwrap_or(""))
     });
     let (on_gpu, mut report) = (arguments.backend == Choice::Cuda, Report::default());
-    if on_gpu && arguments.suite.contains(&Suite::Runtime) {
-        overheads::run(arguments.timer(), &mut report)?;
-    }
     let gpu = on_gpu.then(|| Cuda::open(0)).transpose()?;
+    if let Some(gpu) = gpu.as_ref().filter(|_| arguments.suite.contains(&Suite::Runtime)) {
+        overheads::run(gpu, arguments.timer(), &mut report)?;
+    }
     let peers = Peers::new(&arguments.peers, on_gpu)?;
     match (gpu, arguments.backend) {
         (Some(gpu), _) => arguments.time_ours(gpu, &rows, &mut report)?,

@@ -15,14 +15,13 @@ use crate::timer::Timer;
 /// The calls that are timed together. They fit the driver's queue, so none waits for the card.
 const BATCH: usize = 200;
 
-pub(crate) fn run(timer: Timer, report: &mut Report) -> Result<()> {
-    let start = Instant::now();
-    let gpu = Cuda::open(0)?;
-    let (stream, opened) = (gpu.default_stream(), start.elapsed());
+/// `gpu` has just been opened.
+pub(crate) fn run(gpu: &Cuda, timer: Timer, report: &mut Report) -> Result<()> {
+    let (stream, start) = (gpu.default_stream(), Instant::now());
     let rows =
         stream.upload(&[1.0_f32; 64], [8, 8])?.tile(stream, [2, 3])?.argwhere::<i64>(stream)?;
     anyhow::ensure!(stream.download(&rows)?.len() == 2 * 6 * 64, "the count is wrong");
-    let first = (start.elapsed() - opened).as_secs_f64() * 1e6;
+    let first = start.elapsed().as_secs_f64() * 1e6;
     report.add("runtime", "first-tile-and-argwhere", &[("ours", first)]);
 
     let per_call = |call: &mut dyn FnMut() -> Result<()>| {
@@ -41,7 +40,7 @@ pub(crate) fn run(timer: Timer, report: &mut Report) -> Result<()> {
         report.add("runtime", name, &[("ours", ours), ("floor", floor)]);
     }
     for (name, threads) in [("queue-tile", 1), ("queue-tile-8-threads", 8)] {
-        let [ours, floor] = [false, true].map(|raw| queue_on_threads(&gpu, threads, raw));
+        let [ours, floor] = [false, true].map(|raw| queue_on_threads(gpu, threads, raw));
         report.add("runtime", name, &[("ours", ours?), ("floor", floor?)]);
     }
     Ok(())

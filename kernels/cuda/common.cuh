@@ -14,9 +14,10 @@ constexpr u32 WARPS = THREADS / 32;
 constexpr u32 ALL_LANES = ~0u;
 
 // Declares a file's one entry point. `cargo xtask ptx` compiles the file once for each combination
-// on its "variants:" line, and defines NAME.
-#define KERNEL(...) \
-  extern "C" __global__ void __launch_bounds__(THREADS) NAME(const __grid_constant__ __VA_ARGS__ args)
+// on its "variants:" line, and defines NAME. The kernel gets few enough registers for RESIDENT of
+// its blocks to share a multiprocessor.
+#define KERNEL(RESIDENT, ...) \
+  extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) NAME(const __grid_constant__ __VA_ARGS__ args)
 
 template <bool CHOICE, class A, class B> struct Either { using Type = A; };
 template <class A, class B> struct Either<false, A, B> { using Type = B; };
@@ -35,6 +36,9 @@ template <class T> __device__ T* at(u64 address) {
 
 // Reads memory that nothing writes during the kernel.
 template <class T> __device__ T read(u64 address) { return __ldg(at<const T>(address)); }
+
+// Starts to fetch the line at `address`.
+__device__ inline void prefetch(u64 address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 // Writes a result, which this kernel will not need again.
 template <class T> __device__ void write(u64 address, T value) { __stcs(at<T>(address), value); }

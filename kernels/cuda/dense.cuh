@@ -11,8 +11,8 @@ struct SelectDense {
 
 // Fills `shared` with the bits of span `index`, and returns how many elements late they are.
 // Only aligned vectors are loaded; the few elements around them are read one by one.
-template <class E> __device__ u32 test_dense(const SelectDense& args, u32 index, SpanBits& shared) {
-  constexpr u32 IN_FLIGHT = 4, N = E::PER_VECTOR;
+template <class E, u32 IN_FLIGHT> __device__ u32 test_dense(const SelectDense& args, u32 index, SpanBits& shared) {
+  constexpr u32 N = E::PER_VECTOR;
   const Scratch& scratch = args.counting.scratch;
   const Tester<E> tester{args.test};
   u64 start = args.input + u64(index) * scratch.span_len * E::BYTES;
@@ -24,16 +24,26 @@ template <class E> __device__ u32 test_dense(const SelectDense& args, u32 index,
   bool has_stray = warp() == 0 && stray < (lane() < 16 ? lead : len);
   u128 stray_element = has_stray ? read_element<E>(start + stray * E::BYTES) : u128{};
 
+  // Most rounds are whole, and need no condition on their loads.
+  constexpr u32 ROUND = IN_FLIGHT * THREADS;
+  u32 round = 0, answers[IN_FLIGHT];
+  u128 loaded[IN_FLIGHT];
 #pragma unroll 1
-  for (u32 first = threadIdx.x; first < scratch.span_len / N; first += IN_FLIGHT * THREADS) {
-    u128 loaded[IN_FLIGHT];
+  for (; round + ROUND <= vectors; round += ROUND) {
 #pragma unroll
-    for (u32 i = 0; i < IN_FLIGHT; i++) loaded[i] = first + i * THREADS < vectors ? __ldcs(aligned + first + i * THREADS) : u128{};
+    for (u32 i = 0; i < IN_FLIGHT; i++) loaded[i] = __ldcs(aligned + round + threadIdx.x + i * THREADS);
 #pragma unroll
-    for (u32 i = 0; i < IN_FLIGHT; i++) {
-      u32 vector = first + i * THREADS;
-      shared.put<N>(vector, vector < vectors ? tester.within(loaded[i]) : 0);
-    }
+    for (u32 i = 0; i < IN_FLIGHT; i++) answers[i] = tester.within(loaded[i]);
+    shared.put<N>(round + threadIdx.x, answers);
+  }
+#pragma unroll 1
+  for (; round < scratch.span_len / N; round += ROUND) {
+    u32 first = round + threadIdx.x;
+#pragma unroll
+    for (u32 i = 0; i < IN_FLIGHT; i++) if (first + i * THREADS < vectors) loaded[i] = __ldcs(aligned + first + i * THREADS);
+#pragma unroll
+    for (u32 i = 0; i < IN_FLIGHT; i++) answers[i] = first + i * THREADS < vectors ? tester.within(loaded[i]) : 0;
+    shared.put<N>(first, answers);
   }
 
   if (lead || trail) {

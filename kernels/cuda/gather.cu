@@ -1,7 +1,7 @@
 // Moves selected rows between their places and a packed table. The rows of the grid share the
 // units of each batch, so that a few long rows still fill the device.
 // variants: UNIT=u8,u16,u32,u64,u128 INDEX=u32,u64
-#include "scratch.cuh"
+#include "batches.cuh"
 #include "walk.cuh"
 
 template <class Index> struct Gather {
@@ -12,17 +12,18 @@ template <class Index> struct Gather {
   Divisor<Index> units_per_row;
   u64 table, rows;
   i64 row_stride;
-  u32 is_scatter, splits, grain;
+  Sharing sharing;
+  u32 is_scatter;
 };
 
 constexpr u32 IN_FLIGHT = 4;
 
-KERNEL(Gather<INDEX>) {
-  for_each_batch(args.scratch, args.rows, args.splits, args.grain, [&](const Batch& batch, Positions& positions) {
+KERNEL(4, Gather<INDEX>) {
+  for_each_batch(args.scratch, args.rows, args.sharing, [&](const Batch& batch) {
     u64 first_row = args.table + batch.first_hit * args.row_stride;
     INDEX items = batch.count * args.units.len;
 #pragma unroll 1
-    for (INDEX first = blockIdx.y * 32 * IN_FLIGHT + lane(); first < items; first += gridDim.y * 32 * IN_FLIGHT) {
+    for (INDEX first = (blockIdx.y * batch.members + batch.member) * 32 * IN_FLIGHT + lane(); first < items; first += gridDim.y * batch.members * 32 * IN_FLIGHT) {
       UNIT loaded[IN_FLIGHT];
       u64 destinations[IN_FLIGHT];
 #pragma unroll
@@ -30,7 +31,7 @@ KERNEL(Gather<INDEX>) {
         INDEX row = first + 32 * i;
         if (row >= items) break;
         Addresses unit = args.units.at(args.units_per_row.take(row));
-        u64 place = args.places.at(INDEX(batch.base) + positions[row]).first + unit.first;
+        u64 place = args.places.at(INDEX(batch.base) + batch.positions[row]).first + unit.first;
         u64 packed = first_row + row * args.row_stride + unit.second;
         loaded[i] = read<UNIT>(args.is_scatter ? packed : place);
         destinations[i] = args.is_scatter ? place : packed;

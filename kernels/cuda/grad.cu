@@ -99,7 +99,7 @@ __device__ void store(u64 address, u32 index, Sum sum, Format format) {
   else at<u16>(address)[index] = format == F16 ? f16::round(sum).bits : bf16::round(sum).bits;
 }
 
-KERNEL(Grad<INDEX>) {
+KERNEL(4, Grad<INDEX>) {
   u32 row = threadIdx.x / args.sum_lanes, group = row / args.term_lanes;
   u32 term_lane = group < args.groups ? row % args.term_lanes : THREADS;
   INDEX sum = (INDEX(blockIdx.x) * args.groups + group) * args.sum_lanes + threadIdx.x % args.sum_lanes;

@@ -26,7 +26,7 @@ __device__ u64 hits_before(const Scratch& scratch, u64 element) {
   return span.first_hit + before;
 }
 
-KERNEL(Offsets) {
+KERNEL(8, Offsets) {
 #pragma unroll 1
   for (u64 i = u64(blockIdx.x) * THREADS + threadIdx.x; i < args.entries; i += u64(gridDim.x) * THREADS) {
     write_index(args.output + i * args.stride, min(hits_before(args.scratch, i * args.step), args.limit), args.index_bytes);

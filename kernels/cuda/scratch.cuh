@@ -8,7 +8,7 @@
 
 constexpr u32 MAX_SPAN = 1 << 16;  // positions fit a u16
 constexpr u32 SEGMENT = 1024;      // a word of bits for each lane of a warp
-constexpr u32 SPARSE = 32;         // a span is sparse up to one hit in this many elements
+constexpr u32 SPARSE = 16;         // a span is sparse up to one hit in this many elements
 
 // One span's hits, in global or in shared memory.
 struct Span {
@@ -35,71 +35,23 @@ struct Scratch {
   // The elements that `span` really has.
   __device__ u32 len_of(u32 span) const { return min(u64(span_len), len - u64(span) * span_len); }
 
+  __device__ Span span(u32 index, u64 first_hit, u32 count) const {
+    return {u64(index) * span_len, first_hit, span_len, count, at<void>(slot(index)), at<u16>(segments(index))};
+  }
+
   __device__ Span span(u32 index) const {
     u64 first = read<u64>(starts + 8ull * index), end = read<u64>(starts + 8ull * index + 8);
-    return {u64(index) * span_len, first, span_len, u32(end - first), at<void>(slot(index)), at<u16>(segments(index))};
+    return span(index, first, end - first);
   }
 };
 
-// Some consecutive hits, which a warp works on together.
-struct Batch {
-  u64 first_hit, base;
-  u32 count;
-};
-
-// A warp's list of a batch's positions.
-struct Positions {
-  // A gap after every 32 entries keeps the lanes of a full segment in different banks.
-  u16 entries[SEGMENT + SEGMENT / 16];
-  __device__ u16& operator[](u32 hit) { return entries[hit + hit / 32 * 2]; }
-};
-
-// Shares the hits of `span` that are numbered below `limit` among `workers` warps, and has this one
-// call visit(batch, positions) on its share. A listed span is cut into multiples of `grain` hits.
-template <class Visit>
-__device__ void for_each_batch(const Span& span, u64 limit, u32 worker, u32 workers, u32 grain, Visit visit) {
-  __shared__ Positions lists[WARPS];
-  Positions& positions = lists[warp()];
-  if (span.count == 0 || span.first_hit >= limit) return;
-  u32 wanted = min(u64(span.count), limit - span.first_hit);
-
-  bool is_listed = span.is_listed();
-  u32 piece = ((span.count - 1) / (workers * grain) + 1) * grain;
-  u32 batches = is_listed ? (span.count - 1) / piece + 1 : span.len / SEGMENT;
-  u32 word = 0, start = 0;
-  auto fetch = [&](u32 segment) {
-    if (is_listed || segment >= batches) return;
-    word = span.bits()[32 * segment + lane()];
-    start = span.segment_starts[segment];
-  };
-  fetch(worker);
-#pragma unroll 1
-  for (u32 batch = worker; batch < batches; batch += workers) {
-    u32 first = is_listed ? batch * piece : start, count = piece, bits = word;
-    if (first >= wanted) return;
-    fetch(batch + workers);
-    if (is_listed) {
-      for (u32 i = lane(); i < min(piece, wanted - first); i += 32) positions[i] = span.list()[first + i];
-    } else {
-      u32 end = warp_scan(__popc(bits));
-      count = __shfl_sync(ALL_LANES, end, 31);
-      // From the top bit down, which takes one instruction to find.
-      while (bits) {
-        u32 top = 31 - __clz(bits);
-        positions[--end] = batch * SEGMENT + 32 * lane() + top;
-        bits ^= 1u << top;
-      }
-    }
-    __syncwarp();
-    visit(Batch{span.first_hit + first, span.first_element, min(count, wanted - first)}, positions);
-    __syncwarp();
+// Lists `first` plus the place of each bit of `word`, up to `end`, and returns where that starts.
+// It goes from the top bit down, which takes one instruction to find.
+__device__ inline u16* list_backwards(u32 word, u32 first, u16* end) {
+  while (word) {
+    u32 top = 31 - __clz(word);
+    *--end = first + top;
+    word ^= 1u << top;
   }
-}
-
-// Visits this block's share of the hits below `limit`, where `splits` blocks share each span.
-template <class Visit> __device__ void for_each_batch(const Scratch& scratch, u64 limit, u32 splits, u32 grain, Visit visit) {
-  if (blockIdx.x / splits >= scratch.spans) return;
-  // The last spans come first, since their slots are the likeliest to be still in the cache.
-  Span span = scratch.span(scratch.spans - 1 - blockIdx.x / splits);
-  for_each_batch(span, limit, blockIdx.x % splits * WARPS + warp(), splits * WARPS, grain, visit);
+  return end;
 }

@@ -26,31 +26,43 @@ struct SpanBits {
   u16 segment_starts[MAX_SPAN / SEGMENT];
   u32 warp_sums[WARPS];
 
-  // Takes the `N` bits of vector `index`. A whole warp calls it, on consecutive vectors.
-  template <u32 N> __device__ void put(u32 index, u32 answers) {
-    if constexpr (N == 16) {
-      reinterpret_cast<u16*>(bits)[index] = answers;
-    } else {
+  // Takes the `N` bits of M vectors, which lie THREADS apart from vector `index` on. A whole warp
+  // calls it, on consecutive vectors.
+  template <u32 N, u32 M> __device__ void put(u32 index, const u32 (&answers)[M]) {
+    if constexpr (N >= 8) {
+      using Bits = typename Either<N == 16, u16, u8>::Type;
 #pragma unroll
-      for (u32 held = N; held < 8; held *= 2) answers |= __shfl_down_sync(ALL_LANES, answers, held / N) << held;
-      if (index % (8 / N) == 0) reinterpret_cast<u8*>(bits)[index / (8 / N)] = answers;
+      for (u32 i = 0; i < M; i++) reinterpret_cast<Bits*>(bits)[index + i * THREADS] = answers[i];
+    } else {
+      // Neighbouring lanes make whole bytes, for all of the vectors at once.
+      using WordOfBytes = typename Either<(M <= 4), u32, u64>::Type;
+      WordOfBytes bytes = 0;
+#pragma unroll
+      for (u32 i = 0; i < M; i++) bytes += WordOfBytes(answers[i]) << 8 * i;
+#pragma unroll
+      for (u32 held = N; held < 8; held *= 2) bytes += __shfl_down_sync(ALL_LANES, bytes, held / N) << held;
+#pragma unroll
+      for (u32 i = 0; i < M; i++) if (index % (8 / N) == 0) reinterpret_cast<u8*>(bits)[index / (8 / N) + i * THREADS * N / 8] = bytes >> 8 * i;
     }
   }
 
   // Counts the bits, which are `lead` elements late, and lists them if they are few. It follows a
   // barrier and ends with one. The result has no first hit yet.
   __device__ Span seal(const Scratch& scratch, u32 index, u32 lead) {
-    constexpr u32 MOST = MAX_SPAN / 32 / THREADS;
-    u32 each = max(scratch.span_len / 32 / THREADS, 1u), first = threadIdx.x * each;
-    if (32 * first >= scratch.span_len) each = 0;
-    u32 words[MOST], mine = 0, previous = each && lead ? (first ? bits[first - 1] : lead_in[3]) : 0;
+    // Each thread takes one vector of bits, or two of the longest span.
+    u128* vectors = reinterpret_cast<u128*>(bits);
+    bool takes_two = scratch.span_len > 128 * THREADS;
+    u32 first = threadIdx.x << takes_two, mine = 0;
+    bool takes_any = 128 * first < scratch.span_len;
+    Vector<u32> taken[2] = {{takes_any ? vectors[first] : u128{}}, {takes_two ? vectors[first + 1] : u128{}}};
+    auto word = [&](u32 i) -> u32& { return taken[i / 4].part[i % 4]; };
+    if (lead && takes_any) {
+      u32 previous = first ? bits[4 * first - 1] : lead_in[3];
 #pragma unroll
-    for (u32 i = 0; i < MOST; i++) {
-      u32 word = i < each ? bits[first + i] : 0;
-      words[i] = i < each ? __funnelshift_l(previous, word, lead) : 0;
-      mine += __popc(words[i]);
-      previous = word;
+      for (int i = 7; i >= 0; i--) if (i < 4 || takes_two) word(i) = __funnelshift_l(i ? word(i - 1) : previous, word(i), lead);
     }
+#pragma unroll
+    for (u32 i = 0; i < 8; i++) mine += __popc(word(i));
     u32 end = warp_scan(mine);
     Sums sums = sum_over_warps(end, warp_sums);
     u32 start = sums.before + end - mine;
@@ -58,14 +70,13 @@ struct SpanBits {
     Span span{u64(index) * scratch.span_len, 0, scratch.span_len, sums.total, bits, segment_starts};
     if (span.is_listed()) {
       span.slot = list;
+      u16* listed = list + start + mine;
 #pragma unroll
-      for (u32 i = 0; i < MOST; i++) {
-        for (u32 word = words[i]; word; word &= word - 1) list[start++] = 32 * (first + i) + __ffs(word) - 1;
-      }
-    } else {
-      if (each && first % 32 == 0) segment_starts[first / 32] = start;
-#pragma unroll
-      for (u32 i = 0; i < MOST; i++) if (lead && i < each) bits[first + i] = words[i];
+      for (int i = 7; i >= 0; i--) listed = list_backwards(word(i), 128 * first + 32 * i, listed);
+    } else if (takes_any) {
+      if (first % (SEGMENT / 128) == 0) segment_starts[first / (SEGMENT / 128)] = start;
+      if (lead) vectors[first] = taken[0].whole;
+      if (lead && takes_two) vectors[first + 1] = taken[1].whole;
     }
     __syncthreads();
     return span;
@@ -73,33 +84,46 @@ struct SpanBits {
 
   __device__ void save(const Scratch& scratch, u32 index, const Span& span) const {
     if (span.is_listed()) {
+#pragma unroll 1
       for (u32 i = threadIdx.x; i < span.count; i += THREADS) at<u16>(scratch.slot(index))[i] = list[i];
       return;
     }
+#pragma unroll 1
     for (u32 i = threadIdx.x; i < span.len / 128; i += THREADS) at<u128>(scratch.slot(index))[i] = reinterpret_cast<const u128*>(bits)[i];
     if (threadIdx.x < span.len / SEGMENT) at<u16>(scratch.segments(index))[threadIdx.x] = segment_starts[threadIdx.x];
   }
 };
 
-// Turns the spans' counts, which stand one place late, into their starts.
-__device__ inline void sum_counts(const Scratch& scratch, u32 (&warp_sums)[WARPS]) {
-  constexpr u32 ROUNDS = 16;
+// Turns the spans' counts, which stand one place late, into their starts. It runs once, while the
+// rest of the card waits, so its time is that of fetching its instructions: the loops stay rolled.
+__device__ inline void sum_counts(const Scratch& scratch, SpanBits& shared) {
+  // An odd number of counts for each thread keeps the threads in different banks.
+  constexpr u32 EACH = 17, IN_FLIGHT = 8;
+  // The span has been saved, so its bits and its list make room for the counts.
+  constexpr u32 SUMMED_AT_ONCE = (sizeof shared.bits + sizeof shared.list) / 4;
+  __shared__ u32 thread_starts[THREADS];
+  u32* counts = reinterpret_cast<u32*>(&shared);
   u64* starts = at<u64>(scratch.starts);
-  if (threadIdx.x == 0) starts[0] = 0;
   u64 carried = 0;
+  if (threadIdx.x == 0) starts[0] = 0;
 #pragma unroll 1
-  for (u32 base = 0; base < scratch.spans; base += THREADS * ROUNDS) {
-    u32 first = base + warp() * 32 * ROUNDS + lane(), ends[ROUNDS], running = 0;
+  for (u32 done = 0; done < scratch.spans; done += SUMMED_AT_ONCE) {
+    u32 len = min(scratch.spans - done, SUMMED_AT_ONCE), mine = 0;
+    u64* ends = starts + 1 + done;
+#pragma unroll 1
+    for (u32 first = threadIdx.x; first < len; first += IN_FLIGHT * THREADS) {
 #pragma unroll
-    for (u32 i = 0; i < ROUNDS; i++) ends[i] = first + 32 * i < scratch.spans ? __ldcg(reinterpret_cast<u32*>(starts + 1 + first + 32 * i)) : 0;
-#pragma unroll
-    for (u32 i = 0; i < ROUNDS; i++) {
-      ends[i] = warp_scan(ends[i]) + running;
-      running = __shfl_sync(ALL_LANES, ends[i], 31);
+      for (u32 i = 0; i < IN_FLIGHT * THREADS; i += THREADS) counts[first + i] = __ldcg(reinterpret_cast<u32*>(ends + min(first + i, len - 1)));
     }
-    Sums sums = sum_over_warps(running, warp_sums);
-#pragma unroll
-    for (u32 i = 0; i < ROUNDS; i++) if (first + 32 * i < scratch.spans) starts[1 + first + 32 * i] = carried + sums.before + ends[i];
+    __syncthreads();
+#pragma unroll 1
+    for (u32 i = EACH * threadIdx.x; i < min(EACH * (threadIdx.x + 1), len); i++) counts[i] = mine += counts[i];
+    u32 end = warp_scan(mine);
+    Sums sums = sum_over_warps(end, shared.warp_sums);
+    thread_starts[threadIdx.x] = sums.before + end - mine;
+    __syncthreads();
+#pragma unroll 1
+    for (u32 i = threadIdx.x; i < len; i += THREADS) ends[i] = carried + thread_starts[i / EACH] + counts[i];
     carried += sums.total;
     __syncthreads();
   }
@@ -119,12 +143,12 @@ __device__ inline void finish_span(const Counting& counting, SpanBits& shared, u
     u64 before = atomicAdd(at<u64>(counting.tally), 1ull << BLOCKS_SHIFT | span.count);
     is_last = before >> BLOCKS_SHIFT == scratch.spans - 1;
     if (is_last) {
+      __threadfence();
       counting.notice.send(scratch, before % (1ull << BLOCKS_SHIFT) + span.count);
       *at<u64>(counting.tally) = 0;
-      __threadfence();
     }
   }
   shared.save(scratch, blockIdx.x, span);
   __syncthreads();
-  if (is_last) sum_counts(scratch, shared.warp_sums);
+  if (is_last) sum_counts(scratch, shared);
 }

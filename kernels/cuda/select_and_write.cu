@@ -12,19 +12,13 @@ struct SelectAndWrite {
 
 constexpr u32 COUNT_BITS = 20;
 
-KERNEL(SelectAndWrite) {
+KERNEL(4, SelectAndWrite) {
   __shared__ SpanBits shared;
-  __shared__ u32 ticket;
   const Counting& counting = args.select.counting;
   const Scratch& scratch = counting.scratch;
-  u32 index = 0;
-  if (scratch.spans > 1) {
-    // Spans go to blocks as they start, so a block only waits for those that are running.
-    if (threadIdx.x == 0) ticket = atomicInc(at<u32>(counting.tally), scratch.spans - 1);
-    __syncthreads();
-    index = ticket;
-  }
-  u32 lead = test_dense<ELEMENT>(args.select, index, shared);
+  // A block waits only for those before it, which the card starts first.
+  u32 index = blockIdx.x;
+  u32 lead = test_dense<ELEMENT, 4>(args.select, index, shared);
   __syncthreads();
   Span span = shared.seal(scratch, index, lead);
 
@@ -47,7 +41,5 @@ KERNEL(SelectAndWrite) {
     if (index == 0) at<u64>(scratch.starts)[0] = 0;
     at<u64>(scratch.starts)[index + 1] = end;
   }
-  for_each_batch(span, args.table.rows, warp(), WARPS, 32, [&](const Batch& batch, Positions& positions) {
-    args.table.write_batch(batch, positions, args.table.column_stride);
-  });
+  for_each_batch(span, args.table.rows, 0, 0, false, [&](const Batch& batch) { args.table.write_batch(batch, args.table.column_stride); });
 }

@@ -2,7 +2,7 @@
 // variants: ELEMENT=b8,b16,b32,b64,c64,c128
 #include "dense.cuh"
 
-KERNEL(SelectDense) {
+KERNEL(4, SelectDense) {
   __shared__ SpanBits shared;
-  finish_span(args.counting, shared, test_dense<ELEMENT>(args, blockIdx.x, shared));
+  finish_span(args.counting, shared, test_dense<ELEMENT, 8>(args, blockIdx.x, shared));
 }

@@ -2,7 +2,7 @@
 // variants:
 #include "seal.cuh"
 
-KERNEL(Counting) {
+KERNEL(6, Counting) {
   __shared__ SpanBits shared;
   const Scratch& scratch = args.scratch;
   for (u32 word = threadIdx.x; word < scratch.span_len / 32; word += THREADS) {

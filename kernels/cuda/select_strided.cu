@@ -2,7 +2,7 @@
 // variants: ELEMENT=b8,b16,b32,b64,c64,c128 INDEX=u32,u64
 #include "strided.cuh"
 
-KERNEL(SelectStrided<INDEX>) {
+KERNEL(4, SelectStrided<INDEX>) {
   constexpr u32 IN_FLIGHT = 2, N = ELEMENT::PER_VECTOR;
   __shared__ SpanBits shared;
   const Scratch& scratch = args.counting.scratch;
@@ -11,8 +11,7 @@ KERNEL(SelectStrided<INDEX>) {
   for (u32 first = threadIdx.x; first < scratch.span_len / N; first += IN_FLIGHT * THREADS) {
     u32 answers[IN_FLIGHT];
     test_strided<ELEMENT>(args, start + first * N, THREADS * N, end, answers);
-#pragma unroll
-    for (u32 i = 0; i < IN_FLIGHT; i++) shared.put<N>(first + i * THREADS, answers[i]);
+    shared.put<N>(first, answers);
   }
   finish_span(args.counting, shared, 0);
 }

@@ -5,7 +5,7 @@
 // variants: ELEMENT=b8,b16,b32,b64,c64,c128
 #include "strided.cuh"
 
-KERNEL(SelectStrided<u32>) {
+KERNEL(6, SelectStrided<u32>) {
   constexpr u32 IN_FLIGHT = 2, N = ELEMENT::PER_VECTOR;
   const Scratch& scratch = args.counting.scratch;
   u32 matrix = blockIdx.x;

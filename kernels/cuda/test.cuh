@@ -16,23 +16,32 @@ using c128 = Element<u64, 2>;
 
 enum Comparing : u32 { WITH_RANGE, UNSIGNED_PAIRS, SIGNED_PAIRS, FLOAT_PAIRS, BOOL_PAIRS };
 
-// Each u64 holds its value in every lane. Arrays have an entry for each part of a complex number.
+// Arrays have an entry for each part of a complex number.
 struct Test {
-  u64 flip;                       // XORed into negative values, to put floats in order
-  u64 low[2], end[2], wraps[2];   // a key is in range if (key >= low) ^ (key >= end) ^ wraps
-  u64 infinity;
-  u64 less, equal, greater;       // all ones for each outcome of a comparison that passes
+  u64 flip;                  // in every lane: XORed into negative values, to put floats in order
+  u64 low[2], span[2];       // a key is in range if key - low <= span
+  u64 infinity;              // in every lane
+  u64 less, equal, greater;  // all ones for each outcome of a comparison that passes
   Comparing comparing;
-  u32 invert;                     // all ones if an element is a hit unless its parts all pass
+  u32 invert;                // all ones if an element is a hit unless its parts all pass
 };
 
-// Each answer is in the top bit of its lane; the other bits mean nothing.
+// The top bit of each of eight bytes, from bit 7 up: a dot product weighs each by its place.
+__device__ inline u32 eight(u32 low, u32 high) {
+  u32 bits;
+  asm("dp4a.u32.u32 %0, %1, 0x08040201, 0;" : "=r"(bits) : "r"(low & 0x80808080));
+  asm("dp4a.u32.u32 %0, %1, 0x80402010, %0;" : "+r"(bits) : "r"(high & 0x80808080));
+  return bits;
+}
+
+// At the speed of memory there is time for about 70 integer instructions a vector, so they count.
 template <class E> struct Tester {
   using Word = WordOf<typename E::Lane>;
   static constexpr u32 LANE_BITS = 8 * sizeof(typename E::Lane), WORDS = Vector<Word>::LEN;
   static constexpr Word TOPS = ~Word(0) / typename E::Lane(~0ull) << (LANE_BITS - 1);
   const Test& test;
 
+  // Answers are in the top bits of their lanes; the other bits mean nothing.
   __device__ static Word at_least(Word x, Word y) {
     return (x & ~y) | (~(x ^ y) & ((x | TOPS) - (y & ~TOPS)));
   }
@@ -40,37 +49,46 @@ template <class E> struct Tester {
   __device__ static Word nonzero_size(Word x) { return (x & ~TOPS) + ~TOPS; }
 
   __device__ Word key(Word x) const {
-    Word signs = x & TOPS;
-    return LANE_BITS == 8 ? x : x ^ ((signs - (signs >> (LANE_BITS - 1))) & Word(test.flip));
+    Word signs = LANE_BITS == 16 ? (x >> 15 & 0x10001) * 0xffff : -(x >> (LANE_BITS - 1));
+    return x ^ (signs & Word(test.flip));
   }
+
+  __device__ u32 inverted(u32 bits) const { return (bits ^ test.invert) & ((1u << E::PER_VECTOR) - 1); }
 
   // A bit for each element, from the answers for its lanes.
   __device__ u32 collect(const Word (&answers)[WORDS]) const {
-    // Multiplying moves bit 7, and bit 3, of each of four bytes to the top of the word.
-    constexpr u32 BYTE_TOPS = 0x80808080, GATHER = 0x00204081;
+    if constexpr (LANE_BITS == 8) return (eight(answers[0], answers[1]) + (eight(answers[2], answers[3]) << 8)) >> 7;
+    if constexpr (LANE_BITS == 16) return eight(__byte_perm(answers[0], answers[1], 0x7531), __byte_perm(answers[2], answers[3], 0x7531)) >> 7;
     u32 bits = 0;
-    if constexpr (LANE_BITS <= 16) {
-      auto eight = [](u32 low, u32 high) { return ((low & BYTE_TOPS) >> 4 | (high & BYTE_TOPS)) * GATHER >> 24; };
-      if (LANE_BITS == 8) bits = eight(answers[0], answers[1]) | eight(answers[2], answers[3]) << 8;
-      else bits = eight(__byte_perm(answers[0], answers[1], 0x7531), __byte_perm(answers[2], answers[3], 0x7531));
-    } else {
 #pragma unroll
-      for (u32 i = 0; i < E::PER_VECTOR; i++) {
-        bits |= u32((answers[i * E::PARTS] & answers[(i + 1) * E::PARTS - 1]) >> (LANE_BITS - 1)) << i;
-      }
-    }
-    return bits ^ (test.invert & ((1u << E::PER_VECTOR) - 1));
+    for (u32 i = 0; i < WORDS / E::PARTS; i++) bits |= u32((answers[i * E::PARTS] & answers[(i + 1) * E::PARTS - 1]) >> (LANE_BITS - 1)) << i;
+    return bits;
   }
 
   __device__ u32 within(u128 elements) const {
     Vector<Word> x{elements};
-    Word answers[WORDS];
+    if constexpr (LANE_BITS == 8) {
+      // Four lanes at once: a byte is in range if it has reached one end and not the other.
+      u32 low = u8(test.low[0]) * 0x01010101u, end = u8(test.low[0] + test.span[0] + 1) * 0x01010101u;
+      Word answers[WORDS];
 #pragma unroll
-    for (u32 i = 0; i < WORDS; i++) {
-      u32 part = i % E::PARTS;
-      answers[i] = at_least(key(x.part[i]), test.low[part]) ^ at_least(key(x.part[i]), test.end[part]) ^ Word(test.wraps[part]);
+      for (u32 i = 0; i < WORDS; i++) answers[i] = at_least(x.part[i], low) ^ at_least(x.part[i], end);
+      return inverted(collect(answers) ^ (end <= low ? ~0u : 0));
     }
-    return collect(answers);
+    // Each lane is compared at the top of a word, where what lies below it makes no difference.
+    constexpr u32 PER_WORD = 8 * sizeof(Word) / LANE_BITS, BELOW = LANE_BITS * (PER_WORD - 1);
+    u32 bits = 0;
+#pragma unroll
+    for (u32 i = 0; i < E::PER_VECTOR; i++) {
+      bool passes = true;
+#pragma unroll
+      for (u32 part = 0; part < E::PARTS; part++) {
+        Word lane = key(x.part[(i * E::PARTS + part) / PER_WORD]) << (BELOW - i % PER_WORD * LANE_BITS);
+        passes &= lane - (Word(test.low[part]) << BELOW) <= ~(~Word(test.span[part]) << BELOW);
+      }
+      if (passes) bits |= 1 << i;
+    }
+    return inverted(bits);
   }
 
   __device__ u32 against(u128 elements, u128 others) const {
@@ -100,10 +118,11 @@ template <class E> struct Tester {
       for (u32 i = 0; i < WORDS; i++) {
         Word x = xs.part[i] ^ sign, y = ys.part[i] ^ sign;
         if (LANE_BITS == 8 && test.comparing == BOOL_PAIRS) x = (x | nonzero_size(x)) & TOPS, y = (y | nonzero_size(y)) & TOPS;
-        answers[i] = relation(~at_least(x, y), ~at_least(y, x));
+        if (LANE_BITS < 32) answers[i] = relation(~at_least(x, y), ~at_least(y, x));
+        else answers[i] = x < y ? test.less : x > y ? test.greater : test.equal;
       }
     }
-    return collect(answers);
+    return inverted(collect(answers));
   }
 };
 

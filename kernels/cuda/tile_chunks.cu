@@ -11,6 +11,8 @@ struct TileChunks {
   Divisor<u32> jobs_per_piece, pieces;
   i64 overlap[2];
   u32 jobs_per_block;
+  u32 prefetched_lines;  // of each source
+  u32 is_aligned;        // chunks are whole words and start on lines, so gathered words can go straight out
 };
 
 using Word = WordOf<UNIT>;
@@ -19,16 +21,20 @@ constexpr u32 CHUNK_BYTES = THREADS * (sizeof(UNIT) < 4 ? 16 * sizeof(UNIT) : 64
 constexpr u32 WORDS = CHUNK_BYTES / THREADS / sizeof(Word);
 constexpr u32 UNITS_PER_WORD = sizeof(Word) / sizeof(UNIT);
 
-struct Job {
-  u64 source, destination;
+// A job writes bytes from `skip` to `head`, then aligned vectors from `aligned` on, then the rest.
+struct __align__(16) Job {
+  u64 aligned;
+  u32 head, vectors;
+  u64 source;
   u32 skip;
 };
 
 __device__ Job find_job(const TileChunks& args, u32 index) {
   Addresses ends = args.jobs.at(index);
-  u32 piece = args.jobs_per_piece.quotient(index);
-  if (args.pieces.take(piece) + 1 < args.pieces.size) return {ends.first, ends.second, 0};
-  return {ends.first - args.overlap[0], ends.second - args.overlap[1], u32(args.overlap[1])};
+  u32 piece = args.jobs_per_piece.quotient(index), skip = 0, bytes = args.pattern.len * sizeof(UNIT);
+  if (args.pieces.take(piece) + 1 == args.pieces.size) ends.first -= args.overlap[0], ends.second -= skip = args.overlap[1];
+  u32 head = min(skip + u32(-(ends.second + skip) % 16), bytes);
+  return {ends.second + head, head, (bytes - head) / 16, ends.first, skip};
 }
 
 // A thread's words of a chunk. Consecutive threads hold consecutive words.
@@ -84,23 +90,22 @@ __device__ u128 shifted(const u128* staged, u32 shift) {
 }
 
 // Writes a staged chunk to a destination of any alignment.
-__device__ void write_chunk(const u128* staged, u32 bytes, Job job) {
-  u32 head = min(job.skip + u32(-(job.destination + job.skip) % 16), bytes);
-  u32 vectors = (bytes - head) / 16;
-  // Threads are skewed so that each warp writes whole lines.
-  i32 first = threadIdx.x - u32(job.destination + head) / 16 % 8;
+__device__ void write_chunk(const u128* staged, u32 bytes, const Job& shared_job) {
+  const Job job = shared_job;
+  // Threads are rotated so that the 512 bytes that a warp stores at once are aligned.
+  u32 first = threadIdx.x - u32(job.aligned) / 16 % 32;
 #pragma unroll
-  for (u32 round = 0; round <= CHUNK_BYTES / 16 / THREADS; round++) {
-    u32 vector = first + round * THREADS;
-    if (vector < vectors) write(job.destination + head + 16 * vector, shifted(staged + head / 16 + vector, head % 16));
+  for (u32 round = 0; round < CHUNK_BYTES / 16; round += THREADS) {
+    u32 vector = (first + round) % (CHUNK_BYTES / 16);
+    if (vector < job.vectors) write(job.aligned + 16 * vector, shifted(staged + job.head / 16 + vector, job.head % 16));
   }
   if (warp() == WARPS - 1) {
-    u32 byte = lane() < 16 ? job.skip + lane() : head + 16 * vectors + lane() - 16;
-    if (byte < (lane() < 16 ? head : bytes)) write(job.destination + byte, reinterpret_cast<const u8*>(staged)[byte]);
+    u32 byte = lane() < 16 ? job.skip + lane() : job.head + 16 * job.vectors + lane() - 16;
+    if (byte < (lane() < 16 ? job.head : bytes)) write(job.aligned - job.head + byte, reinterpret_cast<const u8*>(staged)[byte]);
   }
 }
 
-KERNEL(TileChunks) {
+KERNEL(4, TileChunks) {
   __shared__ Job jobs[MAX_JOBS];
   u32 first_job = blockIdx.x * args.jobs_per_block;
   u32 job_count = min(args.jobs_per_block, args.jobs.len - first_job);
@@ -108,18 +113,25 @@ KERNEL(TileChunks) {
   const Gatherer gatherer(args.pattern);
   __syncthreads();
 
+  // A block gathers one chunk at a time, which alone would keep too few reads in flight.
+  for (u32 job = 1 + warp(); job < job_count; job += WARPS) {
+    if (jobs[job].source == jobs[job - 1].source) continue;
+    for (u32 line = lane(); line < args.prefetched_lines; line += 32) prefetch(jobs[job].source + 128 * line);
+  }
+
   u32 bytes = args.pattern.len * sizeof(UNIT);
   for (u32 next = 0, side = 0; next < job_count; side ^= 1) {
     u64 source = jobs[next].source;
     Word words[WORDS];
     gatherer.gather(source, words);
-    if constexpr (sizeof(UNIT) == 16) {
-      // Every destination is aligned, so the words go straight out.
+    if (args.is_aligned) {
       for (; next < job_count && jobs[next].source == source; next++) {
+        u64 place = jobs[next].aligned;
+        u32 skip = jobs[next].skip;
 #pragma unroll
         for (u32 i = 0; i < WORDS; i++) {
-          u32 byte = 16 * (i * THREADS + threadIdx.x);
-          if (byte >= jobs[next].skip && byte < bytes) write(jobs[next].destination + byte, words[i]);
+          u32 byte = sizeof(Word) * (i * THREADS + threadIdx.x) - skip;
+          if (byte < bytes - skip) write(place + byte, words[i]);
         }
       }
     } else {

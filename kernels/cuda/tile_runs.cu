@@ -2,7 +2,7 @@
 // variants: UNIT=u8,u16,u32,u64,u128 INDEX=u32,u64
 #include "walk.cuh"
 
-KERNEL(Walk<INDEX>) {
+KERNEL(8, Walk<INDEX>) {
 #pragma unroll 1
   for (INDEX i = INDEX(blockIdx.x) * THREADS + threadIdx.x; i < args.len; i += INDEX(gridDim.x) * THREADS) {
     Addresses unit = args.at(i);

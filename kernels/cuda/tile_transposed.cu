@@ -11,7 +11,7 @@ struct TileTransposed {
 constexpr u32 SIDE = sizeof(UNIT) <= 4 ? 64 : 32;
 constexpr u32 ROWS_AT_ONCE = THREADS / SIDE;
 
-KERNEL(TileTransposed) {
+KERNEL(5, TileTransposed) {
   // The padding puts a column's units in different banks.
   __shared__ UNIT patch[SIDE][SIDE + sizeof(WordOf<UNIT>) / sizeof(UNIT)];
   u32 block = blockIdx.x;

@@ -36,13 +36,17 @@ template <class Index> struct Axis {
 template <class Index> struct Walk {
   Addresses starts;
   Index len, rank;
+  i64 outer_strides[2];  // the last axis's again, in a place that does not depend on the rank
   Axis<Index> axes[sizeof(Index) == 4 ? 12 : 40];
 
   // The addresses at step `index` of the loops from `axis` outwards.
   __device__ Addresses at(Index index, u32 axis = 0) const {
     Addresses addresses = starts;
+    if (axis + 1 < u32(rank)) {
+      addresses = axes[axis].advance(addresses, axes[axis].by.take(index));
 #pragma unroll 1
-    for (; axis + 1 < u32(rank); axis++) addresses = axes[axis].advance(addresses, axes[axis].by.take(index));
-    return axes[axis].advance(addresses, index);
+      while (++axis + 1 < u32(rank)) addresses = axes[axis].advance(addresses, axes[axis].by.take(index));
+    }
+    return Axis<Index>{{}, {outer_strides[0], outer_strides[1]}}.advance(addresses, index);
   }
 };

@@ -8,23 +8,21 @@ template <class Index> struct Write {
   u64 least;  // if the count was guessed: the table is wanted only for `least` to `rows` hits
   u32 is_guess;
   u32 is_packed;  // each column follows the last hit of the one before
-  u32 splits;
+  Sharing sharing;
   Table<Index> table;
 };
 
-KERNEL(Write<INDEX>) {
+KERNEL(5, Write<INDEX>) {
   const Table<INDEX>& table = args.table;
   u64 count = read<u64>(args.scratch.total);
   i64 column_stride = args.is_packed ? count * table.index_bytes : table.column_stride;
   bool is_wanted = !args.is_guess || (count >= args.least && count <= table.rows);
-  for_each_batch(args.scratch, is_wanted ? table.rows : 0, args.splits, 32, [&](const Batch& batch, Positions& positions) {
-    table.write_batch(batch, positions, column_stride);
-  });
+  for_each_batch(args.scratch, is_wanted ? table.rows : 0, args.sharing, [&](const Batch& batch) { table.write_batch(batch, column_stride); });
   if (args.is_guess || count >= table.rows) return;
 
-  u32 series = table.phases ? 1 : table.rank.size;
-  u64 items = (table.rows - count) * (table.phases ? table.rank.size : 1);
-  i64 stride = table.phases ? table.index_bytes : table.row_stride;
+  u32 series = table.is_row_major ? 1 : table.rank.size;
+  u64 items = (table.rows - count) * (table.is_row_major ? table.rank.size : 1);
+  i64 stride = table.is_row_major ? table.index_bytes : table.row_stride;
   for (u32 column = 0; column < series; column++) {
     u64 start = table.output + count * table.row_stride + (table.first_column + column) * column_stride;
 #pragma unroll 1

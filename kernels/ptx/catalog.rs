@@ -3,7 +3,7 @@
 use crate::Module;
 
 /// The number of modules.
-pub const MODULE_COUNT: usize = 72;
+pub const MODULE_COUNT: usize = 78;
 
 pub(crate) static GATHER: [Module; 10] = [
     Module { id: 0, name: c"gather_u8_u32", ptx: concat!(include_str!("gather_u8_u32.ptx"), "\0") },
@@ -79,36 +79,45 @@ pub(crate) static SELECT_TRANSPOSED: [Module; 6] = [
     Module { id: 49, name: c"select_transposed_c128", ptx: concat!(include_str!("select_transposed_c128.ptx"), "\0") },
 ];
 
+pub(crate) static SELECT_VECTORS: [Module; 6] = [
+    Module { id: 50, name: c"select_vectors_b8", ptx: concat!(include_str!("select_vectors_b8.ptx"), "\0") },
+    Module { id: 51, name: c"select_vectors_b16", ptx: concat!(include_str!("select_vectors_b16.ptx"), "\0") },
+    Module { id: 52, name: c"select_vectors_b32", ptx: concat!(include_str!("select_vectors_b32.ptx"), "\0") },
+    Module { id: 53, name: c"select_vectors_b64", ptx: concat!(include_str!("select_vectors_b64.ptx"), "\0") },
+    Module { id: 54, name: c"select_vectors_c64", ptx: concat!(include_str!("select_vectors_c64.ptx"), "\0") },
+    Module { id: 55, name: c"select_vectors_c128", ptx: concat!(include_str!("select_vectors_c128.ptx"), "\0") },
+];
+
 pub(crate) static TILE_CHUNKS: [Module; 5] = [
-    Module { id: 50, name: c"tile_chunks_u8", ptx: concat!(include_str!("tile_chunks_u8.ptx"), "\0") },
-    Module { id: 51, name: c"tile_chunks_u16", ptx: concat!(include_str!("tile_chunks_u16.ptx"), "\0") },
-    Module { id: 52, name: c"tile_chunks_u32", ptx: concat!(include_str!("tile_chunks_u32.ptx"), "\0") },
-    Module { id: 53, name: c"tile_chunks_u64", ptx: concat!(include_str!("tile_chunks_u64.ptx"), "\0") },
-    Module { id: 54, name: c"tile_chunks_u128", ptx: concat!(include_str!("tile_chunks_u128.ptx"), "\0") },
+    Module { id: 56, name: c"tile_chunks_u8", ptx: concat!(include_str!("tile_chunks_u8.ptx"), "\0") },
+    Module { id: 57, name: c"tile_chunks_u16", ptx: concat!(include_str!("tile_chunks_u16.ptx"), "\0") },
+    Module { id: 58, name: c"tile_chunks_u32", ptx: concat!(include_str!("tile_chunks_u32.ptx"), "\0") },
+    Module { id: 59, name: c"tile_chunks_u64", ptx: concat!(include_str!("tile_chunks_u64.ptx"), "\0") },
+    Module { id: 60, name: c"tile_chunks_u128", ptx: concat!(include_str!("tile_chunks_u128.ptx"), "\0") },
 ];
 
 pub(crate) static TILE_RUNS: [Module; 10] = [
-    Module { id: 55, name: c"tile_runs_u8_u32", ptx: concat!(include_str!("tile_runs_u8_u32.ptx"), "\0") },
-    Module { id: 56, name: c"tile_runs_u8_u64", ptx: concat!(include_str!("tile_runs_u8_u64.ptx"), "\0") },
-    Module { id: 57, name: c"tile_runs_u16_u32", ptx: concat!(include_str!("tile_runs_u16_u32.ptx"), "\0") },
-    Module { id: 58, name: c"tile_runs_u16_u64", ptx: concat!(include_str!("tile_runs_u16_u64.ptx"), "\0") },
-    Module { id: 59, name: c"tile_runs_u32_u32", ptx: concat!(include_str!("tile_runs_u32_u32.ptx"), "\0") },
-    Module { id: 60, name: c"tile_runs_u32_u64", ptx: concat!(include_str!("tile_runs_u32_u64.ptx"), "\0") },
-    Module { id: 61, name: c"tile_runs_u64_u32", ptx: concat!(include_str!("tile_runs_u64_u32.ptx"), "\0") },
-    Module { id: 62, name: c"tile_runs_u64_u64", ptx: concat!(include_str!("tile_runs_u64_u64.ptx"), "\0") },
-    Module { id: 63, name: c"tile_runs_u128_u32", ptx: concat!(include_str!("tile_runs_u128_u32.ptx"), "\0") },
-    Module { id: 64, name: c"tile_runs_u128_u64", ptx: concat!(include_str!("tile_runs_u128_u64.ptx"), "\0") },
+    Module { id: 61, name: c"tile_runs_u8_u32", ptx: concat!(include_str!("tile_runs_u8_u32.ptx"), "\0") },
+    Module { id: 62, name: c"tile_runs_u8_u64", ptx: concat!(include_str!("tile_runs_u8_u64.ptx"), "\0") },
+    Module { id: 63, name: c"tile_runs_u16_u32", ptx: concat!(include_str!("tile_runs_u16_u32.ptx"), "\0") },
+    Module { id: 64, name: c"tile_runs_u16_u64", ptx: concat!(include_str!("tile_runs_u16_u64.ptx"), "\0") },
+    Module { id: 65, name: c"tile_runs_u32_u32", ptx: concat!(include_str!("tile_runs_u32_u32.ptx"), "\0") },
+    Module { id: 66, name: c"tile_runs_u32_u64", ptx: concat!(include_str!("tile_runs_u32_u64.ptx"), "\0") },
+    Module { id: 67, name: c"tile_runs_u64_u32", ptx: concat!(include_str!("tile_runs_u64_u32.ptx"), "\0") },
+    Module { id: 68, name: c"tile_runs_u64_u64", ptx: concat!(include_str!("tile_runs_u64_u64.ptx"), "\0") },
+    Module { id: 69, name: c"tile_runs_u128_u32", ptx: concat!(include_str!("tile_runs_u128_u32.ptx"), "\0") },
+    Module { id: 70, name: c"tile_runs_u128_u64", ptx: concat!(include_str!("tile_runs_u128_u64.ptx"), "\0") },
 ];
 
 pub(crate) static TILE_TRANSPOSED: [Module; 5] = [
-    Module { id: 65, name: c"tile_transposed_u8", ptx: concat!(include_str!("tile_transposed_u8.ptx"), "\0") },
-    Module { id: 66, name: c"tile_transposed_u16", ptx: concat!(include_str!("tile_transposed_u16.ptx"), "\0") },
-    Module { id: 67, name: c"tile_transposed_u32", ptx: concat!(include_str!("tile_transposed_u32.ptx"), "\0") },
-    Module { id: 68, name: c"tile_transposed_u64", ptx: concat!(include_str!("tile_transposed_u64.ptx"), "\0") },
-    Module { id: 69, name: c"tile_transposed_u128", ptx: concat!(include_str!("tile_transposed_u128.ptx"), "\0") },
+    Module { id: 71, name: c"tile_transposed_u8", ptx: concat!(include_str!("tile_transposed_u8.ptx"), "\0") },
+    Module { id: 72, name: c"tile_transposed_u16", ptx: concat!(include_str!("tile_transposed_u16.ptx"), "\0") },
+    Module { id: 73, name: c"tile_transposed_u32", ptx: concat!(include_str!("tile_transposed_u32.ptx"), "\0") },
+    Module { id: 74, name: c"tile_transposed_u64", ptx: concat!(include_str!("tile_transposed_u64.ptx"), "\0") },
+    Module { id: 75, name: c"tile_transposed_u128", ptx: concat!(include_str!("tile_transposed_u128.ptx"), "\0") },
 ];
 
 pub(crate) static WRITE: [Module; 2] = [
-    Module { id: 70, name: c"write_u32", ptx: concat!(include_str!("write_u32.ptx"), "\0") },
-    Module { id: 71, name: c"write_u64", ptx: concat!(include_str!("write_u64.ptx"), "\0") },
+    Module { id: 76, name: c"write_u32", ptx: concat!(include_str!("write_u32.ptx"), "\0") },
+    Module { id: 77, name: c"write_u64", ptx: concat!(include_str!("write_u64.ptx"), "\0") },
 ];

@@ -3,7 +3,7 @@
 
 use bytemuck::Zeroable;
 
-use crate::{Axis, Divisor, Index, THREADS, Walk};
+use crate::{Axis, Divisor, Index, THREADS, WARPS, Walk};
 
 #[repr(C)]
 pub struct TileChunks {
@@ -13,6 +13,8 @@ pub struct TileChunks {
     pub pieces: Divisor<u32>,
     pub overlap: [i64; 2],
     pub jobs_per_block: u32,
+    pub prefetched_lines: u32,
+    pub is_aligned: u32,
 }
 
 impl TileChunks {
@@ -82,6 +84,14 @@ pub struct Scratch {
 impl Scratch {
     pub const MAX_SPAN: usize = 1 << 16;
     pub const SEGMENT: usize = 1024;
+    pub const BATCH: usize = WARPS * Self::SEGMENT;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Sharing {
+    pub shift: u32,
+    pub is_sparse: u32,
 }
 
 #[repr(C)]
@@ -120,8 +130,7 @@ pub enum Comparing {
 pub struct Test {
     pub flip: u64,
     pub low: [u64; 2],
-    pub end: [u64; 2],
-    pub wraps: [u64; 2],
+    pub span: [u64; 2],
     pub infinity: u64,
     pub less: u64,
     pub equal: u64,
@@ -135,6 +144,14 @@ pub struct SelectDense {
     pub counting: Counting,
     pub test: Test,
     pub input: u64,
+}
+
+#[repr(C)]
+pub struct SelectVectors {
+    pub counting: Counting,
+    pub test: Test,
+    pub vectors: Walk<u32>,
+    pub is_repeated: [u32; 2],
 }
 
 #[repr(C)]
@@ -165,8 +182,10 @@ pub struct Table<I: Index> {
     pub first_column: u64,
     pub index_bytes: u32,
     pub rank: Divisor<u32>,
-    pub phases: u32,
-    pub rows_per_cycle: u32,
+    pub is_row_major: u32,
+    pub is_flat: u32,
+    pub strands: [u32; 2],
+    pub rows_per_cycle: [u32; 2],
     pub columns: I::Columns,
 }
 
@@ -177,7 +196,7 @@ pub struct Write<I: Index> {
     pub least: u64,
     pub is_guess: u32,
     pub is_packed: u32,
-    pub splits: u32,
+    pub sharing: Sharing,
     pub table: Table<I>,
 }
 
@@ -210,7 +229,6 @@ pub struct Gather<I: Index> {
     pub table: u64,
     pub rows: u64,
     pub row_stride: i64,
+    pub sharing: Sharing,
     pub is_scatter: u32,
-    pub splits: u32,
-    pub grain: u32,
 }

@@ -18,6 +18,8 @@ pub use walk::{Axis, Divisor, Index, Walk};
 
 /// The threads in every block.
 pub const THREADS: usize = 256;
+/// The warps in every block.
+pub const WARPS: usize = THREADS / 32;
 
 /// The C++ header for kernels that take an `ArgArray`, to write beside them or to hand to NVRTC.
 pub const ARG_ARRAY_HEADER: &str = include_str!("../include/arg_array.cuh");
@@ -88,6 +90,11 @@ pub fn grad<I: Index>(terms: Format) -> Kernel<Grad<I>> {
 /// The first pass over dense elements.
 pub fn select_dense(element: Element) -> Kernel<SelectDense> {
     Kernel::narrow(&catalog::SELECT_DENSE, element as usize)
+}
+
+/// The first pass over rows of whole vectors.
+pub fn select_vectors(element: Element) -> Kernel<SelectVectors> {
+    Kernel::narrow(&catalog::SELECT_VECTORS, element as usize)
 }
 
 /// The first pass over strided elements, or against a second operand.
@@ -163,6 +170,7 @@ mod tests {
                 check(select_dense(element), &format!("select_dense_{name}")),
                 check(select_strided::<u32>(element), &format!("select_strided_{name}_u32")),
                 check(select_strided::<u64>(element), &format!("select_strided_{name}_u64")),
+                check(select_vectors(element), &format!("select_vectors_{name}")),
                 check(select_transposed(element), &format!("select_transposed_{name}")),
                 check(select_and_write(element), &format!("select_and_write_{name}")),
             ]);

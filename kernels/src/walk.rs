@@ -70,24 +70,25 @@ impl<I: Index> Axis<I> {
 
 /// Nested loops over one or two operands.
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Zeroable)]
+#[zeroable(bound = "")]
 pub struct Walk<I: Index> {
     starts: [u64; 2],
     len: I,
     rank: I,
+    outer_strides: [i64; 2],
     axes: I::Axes,
 }
 
 impl<I: Index> Walk<I> {
-    /// The walk along `axes`, innermost first, padded to `min_rank` with axes of size 1.
+    /// The walk along `axes`, innermost first, padded to `min_rank`, 1 or more, with axes of size 1.
     /// `None` if it has too many axes or steps for `I`.
     pub fn new(
         starts: [u64; 2],
         axes: impl Iterator<Item = (usize, [i64; 2])>,
         min_rank: usize,
     ) -> Option<Self> {
-        let mut walk =
-            Self { starts, len: I::zeroed(), rank: I::zeroed(), axes: I::Axes::zeroed() };
+        let mut walk = Self { starts, ..Self::zeroed() };
         let (mut len, mut rank) = (1_usize, 0);
         for (size, strides) in axes {
             len = len.checked_mul(size).filter(|&len| len <= I::LIMIT)?;
@@ -97,7 +98,9 @@ impl<I: Index> Walk<I> {
         for axis in &mut walk.axes.as_mut()[rank..rank.max(min_rank)] {
             *axis = Axis::new(1, [0; 2]);
         }
-        (walk.len, walk.rank) = (I::of(len), I::of(rank.max(min_rank)));
+        let rank = rank.max(min_rank);
+        (walk.len, walk.rank) = (I::of(len), I::of(rank));
+        walk.outer_strides = walk.axes.as_mut()[rank - 1].strides;
         Some(walk)
     }
 }

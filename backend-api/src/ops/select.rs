@@ -1,14 +1,13 @@
 //! Where, as it starts from a tensor or a view.
 
+use super::guess::Guess;
 use super::scratch::Lease;
 use super::{Predicate, Scratch, Selection};
 use crate::layout::PerAxis;
-use crate::plan::{Array, Form, SelectPlan, WritePlan};
-use crate::runtime::{Buffer, Owner};
+use crate::plan::{Form, SelectPlan};
+use crate::runtime::Owner;
 use crate::view::Raw;
-use crate::{
-    AsView, Device, Element, Index, Layout, Result, Select, Stream, StreamHandle, Tensor, Where,
-};
+use crate::{AsView, Device, Element, Index, Result, Select, StreamHandle, Tensor, Where};
 
 /// Where, on every tensor and view. Hits come out in row-major order.
 ///
@@ -163,31 +162,19 @@ fn coordinates<T: Element, I: Index, D: Where<T, I>>(
     form.check(shape, len, I::DTYPE)?;
     let nonzero = Predicate::<T, D>::Nonzero;
     let mut pass = FirstPass::new(input, &nonzero)?;
-    let row_bytes = form.columns(shape, &len).len() * size_of::<I>();
-    if !D::Stream::QUEUED || row_bytes == 0 {
-        return pass.run(stream, None, D::select)?.coordinates(stream, form);
-    }
     let scratch = Lease::new(stream, pass.scratch_bytes::<T>(), None)?;
-    let guess = stream.guesses().guess(len, row_bytes);
-    let guessed = Buffer::if_at_hand(stream, guess.end() * row_bytes).filter(|b| b.bytes() > 0);
-    let layout_of = |rows| Layout::dense(form.output_shape(shape.len(), rows));
-    pass.output = guessed.as_ref().map(Buffer::owner);
-    let receipt = pass.queue(stream, &scratch, |stream, select| {
-        // SAFETY: `queue` has ordered the operands, the output among them, and sized the scratch.
-        let Some(buffer) = &guessed else { return unsafe { D::select(stream, select) } };
-        let output =
-            Array { base: buffer.address(), dtype: I::DTYPE, layout: &layout_of(*guess.end())? };
-        let mut write = WritePlan::new(select.selected(), shape, form, output, 0);
-        write.guess = Some(guess.clone());
-        // SAFETY: as above.
-        unsafe { D::select_and_write(stream, select, &write) }
+    let guess = Guess::new(stream, shape, len, form, I::DTYPE);
+    pass.output = guess.as_ref().map(Guess::owner);
+    // SAFETY: `queue` has ordered the operands, the output among them, and sized the scratch.
+    let receipt = pass.queue(stream, &scratch, |stream, select| unsafe {
+        match &guess {
+            Some(guess) => {
+                D::select_and_write(stream, select, &guess.plan(select.selected(), shape)?)
+            }
+            None => D::select(stream, select),
+        }
     })?;
     let selection =
         Selection::<T, D>::new(stream, scratch, pass.plan.selected(), pass.shape, receipt);
-    let count = selection.count()?;
-    stream.guesses().learn(len, count);
-    match guessed.filter(|_| guess.contains(&count)) {
-        Some(buffer) => Ok(Tensor::from_buffer(buffer, layout_of(count)?)),
-        None => selection.limit(count).coordinates(stream, form, I::default()),
-    }
+    selection.coordinates_after(guess, stream, form)
 }

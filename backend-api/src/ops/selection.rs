@@ -1,15 +1,17 @@
 //! The outcome of Where's first pass.
 
 use std::fmt;
+use std::sync::OnceLock;
 
 use super::Limited;
+use super::guess::Guess;
 use super::scratch::Lease;
 use crate::layout::PerAxis;
 use crate::plan::{Form, GatherPlan, Selected};
 use crate::runtime::Owner;
 use crate::{
-    AsView, AsViewMut, Element, Gather, Index, Layout, Result, Select, StreamHandle, Tensor, View,
-    Where,
+    AsView, AsViewMut, Element, Gather, Index, Layout, Result, Select, Stream, StreamHandle,
+    Tensor, View, Where,
 };
 
 /// Which elements passed a [`Predicate`](crate::Predicate). It gives any result any number of times,
@@ -35,6 +37,8 @@ pub struct Selection<'s, T: Element, D: Select<T>> {
     scratch: Lease<'s, D>,
     stream: StreamHandle<D>,
     receipt: D::Receipt,
+    /// The count, once a queued backend has been waited for.
+    count: OnceLock<usize>,
 }
 
 impl<'s, T: Element, D: Select<T>> Selection<'s, T, D> {
@@ -45,7 +49,7 @@ impl<'s, T: Element, D: Select<T>> Selection<'s, T, D> {
         shape: PerAxis<usize>,
         receipt: D::Receipt,
     ) -> Self {
-        Self { selected, shape, scratch, stream: stream.clone(), receipt }
+        Self { selected, shape, scratch, stream: stream.clone(), receipt, count: OnceLock::new() }
     }
 
     /// The shape that was tested.
@@ -55,9 +59,17 @@ impl<'s, T: Element, D: Select<T>> Selection<'s, T, D> {
 
     /// Waits for the number of hits.
     pub fn count(&self) -> Result<usize> {
+        if let Some(&count) = self.count.get() {
+            return Ok(count);
+        }
         let _span = tracing::trace_span!("count").entered();
         // SAFETY: the receipt is this stream's, and `self` has held the scratch since that pass.
-        unsafe { D::count(self.stream.raw(), self.selected, self.receipt) }
+        let count = unsafe { D::count(self.stream.raw(), self.selected, self.receipt)? };
+        if D::Stream::QUEUED {
+            self.count.get_or_init(|| count);
+            self.stream.guesses().learn(self.selected.len, count);
+        }
+        Ok(count)
     }
 
     /// The number of hits where it lies on the device, as a scalar. No limit applies to it.
@@ -144,7 +156,35 @@ impl<'s, T: Element, D: Select<T>> Selection<'s, T, D> {
         D: Where<T, I>,
     {
         form.check(self.shape(), self.selected.len, I::DTYPE)?;
-        self.limit(self.count()?).coordinates(stream, form, I::default())
+        let guess = match self.count.get() {
+            Some(_) => None,
+            None => Guess::new(stream, self.shape(), self.selected.len, form, I::DTYPE),
+        };
+        if let Some(guess) = &guess {
+            let plan = guess.plan(self.selected, self.shape())?;
+            // SAFETY: the plan is for this selection, and `submit` has ordered the operands.
+            stream.submit(&[self.owner()], &[guess.owner()], |stream| unsafe {
+                D::write(stream, &plan)
+            })?;
+        }
+        self.coordinates_after(guess, stream, form)
+    }
+
+    /// Waits for the count, and takes what was written for the `guess` if that was good.
+    pub(super) fn coordinates_after<I: Index>(
+        &self,
+        guess: Option<Guess<D>>,
+        stream: &StreamHandle<D>,
+        form: Form,
+    ) -> Result<Tensor<I, D>>
+    where
+        D: Where<T, I>,
+    {
+        let count = self.count()?;
+        match guess.and_then(|guess| guess.settle(self.shape().len(), count)) {
+            Some(tensor) => tensor,
+            None => self.limit(count).coordinates(stream, form, I::default()),
+        }
     }
 
     pub(super) fn owner(&self) -> Owner<'_, D> {
