@@ -34,6 +34,8 @@ pub mod backend;
 mod element;
 mod error;
 mod layout;
+#[cfg(doctest)]
+mod misuse;
 mod ops;
 pub mod plan;
 mod runtime;

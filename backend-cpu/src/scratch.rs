@@ -132,10 +132,8 @@ impl<'a> Hits<'a> {
     pub(crate) unsafe fn new(selected: Selected) -> Self {
         let scratch = Scratch::new(selected);
         // SAFETY: the pass wrote a start for each block, and the total.
-        Self {
-            scratch,
-            starts: unsafe { std::slice::from_raw_parts(scratch.start(0), scratch.blocks() + 1) },
-        }
+        let starts = unsafe { std::slice::from_raw_parts(scratch.start(0), scratch.blocks() + 1) };
+        Self { scratch, starts }
     }
 
     pub(crate) fn count(self) -> usize {

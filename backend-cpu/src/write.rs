@@ -154,7 +154,8 @@ impl Series {
         unsafe {
             while item < items.end {
                 let address = self.address(item);
-                let to_line_end = per_line - (address as usize % LINE >> self.index_bytes.ilog2());
+                let to_line_end =
+                    per_line - ((address as usize % LINE) >> self.index_bytes.ilog2());
                 let whole_lines = if is_dense && to_line_end == per_line {
                     (items.end - item) / per_line
                 } else {

@@ -6,11 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use backend_api::backend::{Address, Block};
 use backend_api::support::BlockCache;
-use backend_api::{Allocator, Error, Result, Stream};
+use backend_api::{Allocator, Result, Stream};
 use cudarc::driver::sys::CUmemPool_attribute::*;
-use cudarc::driver::sys::CUresult::{
-    CUDA_ERROR_OUT_OF_MEMORY, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
-};
+use cudarc::driver::sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY;
 use cudarc::driver::sys::{self, CUmemPool_attribute};
 use parking_lot::Mutex;
 
@@ -162,8 +160,13 @@ impl Pool {
         stream: &CudaStream,
         blocks: impl IntoIterator<Item = CudaBlock>,
     ) {
-        for CudaBlock { address, capacity } in blocks {
+        for block @ CudaBlock { address, capacity } in blocks {
             self.context.release(|| {
+                if stream.is_capturing(&stream.enter()?)? {
+                    // The graph would take the freeing for its own.
+                    stream.cache.park(block);
+                    return Ok(());
+                }
                 if self.reuse {
                     // SAFETY: the block is the pool's, and is freed after its last use.
                     return unsafe { call!(cuMemFreeAsync(address, stream.handle())) };
@@ -200,13 +203,7 @@ unsafe impl Allocator for CudaAllocator {
     type Pinned = PinnedBlock;
 
     fn allocate(&self, stream: &CudaStream, bytes: usize) -> Result<Option<CudaBlock>> {
-        let (pool, current) = (&self.device.pool, stream.enter()?);
-        if stream.is_capturing(&current)? {
-            // The graph would go on using the block after it was freed.
-            let message = "nothing can be allocated during graph capture; use the `_into` forms with a `Scratch`";
-            let code = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED as i64;
-            return Err(Error::Backend { call: "allocate", code, message: message.into() });
-        }
+        let (pool, _current) = (&self.device.pool, stream.enter_outside_capture("allocate")?);
         let capacity = if pool.reuse { bytes.next_multiple_of(GRAIN_BYTES) } else { bytes };
         match stream.cache.take(capacity) {
             Ok(block) => return Ok(Some(block)),

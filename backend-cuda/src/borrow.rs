@@ -73,6 +73,8 @@ impl Cuda {
         layout: impl IntoLayout,
     ) -> Result<View<'a, T, Self>> {
         self.check_context(memory.stream().context())?;
+        // cudarc would otherwise leave its context current in place of another library's.
+        let _current = self.resources.context.enter()?;
         let (address, record_on_drop) = memory.device_ptr(memory.stream());
         std::mem::forget(record_on_drop);
         if !address.is_multiple_of(size_of::<T>() as u64) {

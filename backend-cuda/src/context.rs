@@ -116,8 +116,8 @@ impl Drop for Context {
     fn drop(&mut self) {
         let modules = std::mem::take(self.modules.get_mut());
         // SAFETY: every stream held this context and waited for its work, so no kernel is running.
-        self.release(|| {
-            modules.iter().try_for_each(|module| unsafe { call!(cuModuleUnload(module.0)) })
+        self.release(|| unsafe {
+            modules.iter().try_for_each(|module| call!(cuModuleUnload(module.0)))
         });
         if self.adopted.is_none() {
             // SAFETY: this balances the retain in `primary`.

@@ -11,17 +11,18 @@ use std::time::{Duration, Instant};
 
 use backend_api::backend::{Address, Block};
 use backend_api::{Error, Result};
-use cudarc::driver::sys::{self, CUresult};
+use cudarc::driver::sys;
 use kernels::{Counting, Notice};
 
 use crate::CudaStream;
 use crate::allocator::PinnedBlock;
+use crate::capture::beside_captures;
 use crate::context::{Context, Current};
-use crate::driver::{call, check, fetch};
+use crate::driver::{call, fetch, has_ended};
 
 const RING_LEN: u64 = 64;
 /// The most spans that one fused launch takes: it has a word for each.
-pub(crate) const MAX_FUSED_SPANS: usize = 4096;
+pub(crate) const MAX_FUSED_SPANS: usize = 512;
 /// How often a waiting host asks the driver whether the stream has stopped. Asking takes long
 /// enough to delay noticing the count.
 const QUERY_EVERY: Duration = Duration::from_micros(50);
@@ -96,10 +97,9 @@ impl Counter {
                 return Ok(None);
             } else if asked.elapsed() >= QUERY_EVERY {
                 // SAFETY: the stream is alive, and its context is current.
-                match unsafe { sys::cuStreamQuery(stream.handle()) } {
-                    CUresult::CUDA_ERROR_NOT_READY => std::thread::yield_now(),
-                    code => is_idle = check("cuStreamQuery", code).map(|()| true)?,
-                }
+                let query = || unsafe { sys::cuStreamQuery(stream.handle()) };
+                is_idle = beside_captures(|| has_ended("cuStreamQuery", query()))?;
+                std::thread::yield_now();
                 asked = Instant::now();
             }
         }

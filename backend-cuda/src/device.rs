@@ -46,13 +46,40 @@ impl Cuda {
     }
 
     /// Makes the caller's cudarc `stream` one of this device's, so that both libraries' work runs
-    /// in one order and can be captured in one graph.
+    /// in one order. While it is being captured in a graph, calls on it are errors.
     ///
     /// cudarc's per-thread stream is another stream on each thread. The legacy default stream,
     /// which is ordered with all of them, stands in for it.
     pub fn adopt_stream(&self, stream: &Arc<safe::CudaStream>) -> Result<StreamHandle<Self>> {
+        self.adopted(stream, false)
+    }
+
+    /// As [`adopt_stream`](Self::adopt_stream), but the `_into` forms with a
+    /// [`Scratch`](backend_api::Scratch) can be captured on it. To capture work on borrowed cudarc
+    /// memory, turn off its context's event tracking first, as cudarc itself requires.
+    ///
+    /// # Safety
+    ///
+    /// The library does not see a graph run, so the caller keeps its rules for it:
+    ///
+    /// - The operands of a captured call outlive the graph's last run.
+    /// - A captured selection is used only in the graph, or after a run of it.
+    /// - The graph runs on this stream. Other streams use its operands only between runs, ordered
+    ///   with them by [`record`](StreamHandle::record) and [`wait`](StreamHandle::wait).
+    pub unsafe fn adopt_stream_for_capture(
+        &self,
+        stream: &Arc<safe::CudaStream>,
+    ) -> Result<StreamHandle<Self>> {
+        self.adopted(stream, true)
+    }
+
+    fn adopted(
+        &self,
+        stream: &Arc<safe::CudaStream>,
+        may_be_captured: bool,
+    ) -> Result<StreamHandle<Self>> {
         self.check_context(stream.context())?;
-        let stream = CudaStream::adopt(&self.resources, Arc::clone(stream));
+        let stream = CudaStream::adopt(&self.resources, Arc::clone(stream), may_be_captured);
         // SAFETY: the stream is in this device's context.
         Ok(unsafe { self.runtime.adopt(stream) })
     }
@@ -102,8 +129,10 @@ unsafe impl Device for Cuda {
 
 impl Backend for Cuda {}
 
-/// The threads that fill and empty the staging memory. More than this cannot speed up the bus.
+/// The threads that fill and empty the staging memory.
 fn crew(threads: usize) -> Crew {
+    /// More than this cannot speed up the bus, and only queue for the driver.
+    const MAX_THREADS: usize = 12;
     let start = |helpers| rayon::ThreadPoolBuilder::new().num_threads(helpers).build().ok();
-    Crew::new(threads.min(12), start, |pool, job| pool.spawn(job))
+    Crew::new(threads.min(MAX_THREADS), start, |pool, job| pool.spawn(job))
 }

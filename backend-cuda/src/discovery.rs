@@ -15,7 +15,7 @@ pub(crate) fn info(ordinal: usize) -> Result<DeviceInfo> {
     // SAFETY: the driver is started, and checks the ordinal.
     let (card, uuid, memory_bytes) = unsafe {
         let card = fetch!(cuDeviceGet(_, ordinal as i32))?;
-        let uuid = device::get_uuid(card).map_err(|error| describe("cuDeviceGetUuid", error))?;
+        let uuid = fetch!(cuDeviceGetUuid_v2(_, card))?;
         (card, uuid, fetch!(cuDeviceTotalMem_v2(_, card))?)
     };
     let get = |which| attribute(card, which);

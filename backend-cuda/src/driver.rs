@@ -7,8 +7,8 @@ use cudarc::driver::DriverError;
 use cudarc::driver::sys::{self, CUresult};
 
 const LIBRARY: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
-/// CUDA 12.0, as the driver numbers it.
-const OLDEST_VERSION: i32 = 12_000;
+/// CUDA 12.0, as the driver numbers it. cudarc's bindings for CUDA 13 time events with a call of 12.8.
+const OLDEST_VERSION: i32 = if sys::CUDA_VERSION < 13_000 { 12_000 } else { 12_080 };
 
 /// Calls a function of the driver, and gives a [`Result`] that names it.
 macro_rules! call {
@@ -29,6 +29,15 @@ pub(crate) use {call, fetch};
 #[inline]
 pub(crate) fn check(call: &'static str, code: CUresult) -> Result<()> {
     code.result().map_err(|error| describe(call, error))
+}
+
+/// The answer of a `call` that polls.
+pub(crate) fn has_ended(call: &'static str, code: CUresult) -> Result<bool> {
+    if code == CUresult::CUDA_ERROR_NOT_READY {
+        Ok(false)
+    } else {
+        check(call, code).map(|()| true)
+    }
 }
 
 #[cold]
@@ -62,11 +71,11 @@ pub(crate) fn device_count() -> Result<usize> {
             }
             match fetch!(cuDriverGetVersion(_))? {
                 OLDEST_VERSION.. => Ok(fetch!(cuDeviceGetCount(_))? as usize),
-                old => Err(no_driver(format!(
-                    "it is for CUDA {}.{}, not 12.0 or newer",
-                    old / 1000,
-                    old % 1000 / 10
-                ))),
+                old => {
+                    let [old, needed] =
+                        [old, OLDEST_VERSION].map(|n| format!("{}.{}", n / 1000, n % 1000 / 10));
+                    Err(no_driver(format!("it is for CUDA {old}, not {needed} or newer")))
+                }
             }
         }
     });

@@ -7,8 +7,10 @@ use kernels::{Divisor, Index, Scratch};
 use crate::arguments::{self, address_bits, check_len, in_units, narrow_or_wide, unit_bytes};
 use crate::{Cuda, CudaStream, scratch};
 
-/// The units that one block should move.
-const BLOCK_UNITS: usize = 2048;
+/// The fewest and the most units that a block should move. It takes more than the fewest only
+/// once there are enough blocks to fill a large card.
+const BLOCK_UNITS: [usize; 2] = [1024, 8192];
+const ENOUGH_BLOCKS: usize = 2048;
 
 // SAFETY: the kernel moves each hit's row once, and pads the rest of a gather.
 unsafe impl<T: Element> Gather<T> for Cuda {
@@ -32,7 +34,8 @@ unsafe fn launch<I: Index>(stream: &CudaStream, plan: &GatherPlan) -> Option<Res
     };
     let moved = rows.min(plan.selected.len) * row_units;
     let (sharing, blocks) = scratch::share(&scratch, moved * unit);
-    let grid_rows = (moved / blocks / BLOCK_UNITS).clamp(1, row_units.min(1 << 15));
+    let block_units = (moved / ENOUGH_BLOCKS).clamp(BLOCK_UNITS[0], BLOCK_UNITS[1]);
+    let grid_rows = (moved / blocks / block_units).clamp(1, row_units.min(1 << 15));
     let blocks = blocks.max(scratch::padding_blocks(rows * row_units * unit) / grid_rows);
     let arguments = kernels::Gather::<I> {
         fill: fill.unwrap_or_default(),

@@ -19,6 +19,7 @@
 mod allocator;
 mod arguments;
 mod borrow;
+mod capture;
 mod context;
 mod counter;
 mod device;

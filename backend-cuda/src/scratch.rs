@@ -4,13 +4,16 @@ use backend_api::backend::Address;
 use backend_api::plan::Selected;
 use kernels::{Scratch, Sharing, THREADS, WARPS};
 
-/// A small input is spread over about this many blocks, and a large one over at most this many
-/// until its spans are as long as they can be.
+use crate::counter::MAX_FUSED_SPANS;
+
+/// A small input is spread over about this many blocks.
 const FEW_SPANS: usize = 128;
+/// Up to this much input, few enough spans for one fused launch are worth more than the even finish
+/// of many.
+const FUSED_BYTES: usize = 128 << 20;
+/// Each span costs about 2 ns, so a large input has at most this many until they are as long as they
+/// can be.
 const MANY_SPANS: usize = 4096;
-/// Up to this much input has no more spans than a large card runs at once.
-const ONE_WAVE_BYTES: usize = 32 << 20;
-const WAVE_SPANS: usize = 512;
 /// What a block loads in one round.
 const ROUND_BYTES: usize = 16 << 10;
 /// The output that one block of the second pass should write.
@@ -24,11 +27,7 @@ const WARP_OUTPUT_BYTES: usize = 8 << 10;
 pub(crate) fn carve(Selected { scratch, dtype, len }: Selected) -> (Scratch, usize) {
     let one_round = ROUND_BYTES / dtype.bytes();
     let spread = (len / FEW_SPANS).clamp(one_round.min(16 * THREADS), one_round);
-    let most_spans = if len <= ONE_WAVE_BYTES >> 20 * (1 << 20) / dtype.bytes() {
-        WAVE_SPANS
-    } else {
-        MANY_SPANS
-    };
+    let most_spans = if len <= FUSED_BYTES / dtype.bytes() { MAX_FUSED_SPANS } else { MANY_SPANS };
     let span_len = spread.max(len.div_ceil(most_spans)).next_power_of_two().min(Scratch::MAX_SPAN);
     let spans = len.div_ceil(span_len).max(1);
     let mut bytes = 0;
@@ -55,7 +54,7 @@ pub(crate) fn share(scratch: &Scratch, bytes: usize) -> (Sharing, usize) {
     if spans >= CROWDING_SPANS && bytes / spans <= WARP_OUTPUT_BYTES {
         return (Sharing { shift: 0, is_sparse: 1 }, spans.div_ceil(WARPS));
     }
-    let shift = (bytes / spans / (BLOCK_OUTPUT_BYTES >> 10 << 10)).clamp(1, segments).ilog2();
+    let shift = (bytes / spans / BLOCK_OUTPUT_BYTES).clamp(1, segments).ilog2();
     (Sharing { shift, is_sparse: 0 }, spans << shift)
 }
 

@@ -123,7 +123,7 @@ pub(crate) fn dense(plan: &SelectPlan, counting: Counting) -> Option<SelectDense
 fn vectors(plan: &SelectPlan, counting: Counting) -> Option<SelectVectors> {
     let (walk, width) = (plan.walk(), plan.selected().dtype.bytes());
     let is_repeated = walk.inner().strides.map(|stride| stride == 0);
-    let vectors = in_groups(walk, 16 / width)?;
+    let vectors = in_groups(walk, 16 / width).filter(|vectors| !vectors.is_empty())?;
     let suits = |operand: usize| {
         let is_dense = walk.inner().strides[operand] == width as isize;
         is_repeated[operand]

@@ -60,7 +60,8 @@ impl Staging {
         host: Pieces<'_>,
         device: Address,
     ) -> Result<()> {
-        let span = host.span();
+        let (span, _current) = (host.span(), stream.enter_outside_capture("copy")?);
+        // Two chunks a thread overlap its copying with the bus; more would queue for the driver.
         let chunk_bytes = (span.len() / self.crew.threads() / 2)
             .next_power_of_two()
             .clamp(MIN_CHUNK_BYTES, SLOT_BYTES);
@@ -103,7 +104,7 @@ impl Staging {
 
     fn take_free(&self) -> Option<Slot> {
         let mut idle = self.idle.lock();
-        let free = idle.iter().position(|slot| slot.event.is_complete() != Ok(false))?;
+        let free = idle.iter().position(|slot| slot.event.is_complete() == Ok(true))?;
         idle.remove(free)
     }
 
@@ -190,9 +191,11 @@ impl Lane<'_> {
 
     unsafe fn copy_directly(&self, chunk: Range<usize>) -> Result<()> {
         // SAFETY: the caller's promise, and the wait below ends the driver's use of the memory.
-        self.host
-            .within(chunk)
-            .try_for_each(|piece| unsafe { self.queue(piece.host, piece.offset, piece.bytes) })?;
+        unsafe {
+            self.host
+                .within(chunk)
+                .try_for_each(|piece| self.queue(piece.host, piece.offset, piece.bytes))?
+        };
         self.stream.synchronize()
     }
 

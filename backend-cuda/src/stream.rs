@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use backend_api::backend::RawEvent;
 use backend_api::{Result, Stream};
-use cudarc::driver::sys::{self, CUevent_flags, CUresult, CUstream_flags, CUstreamCaptureStatus};
+use cudarc::driver::sys::{self, CUevent_flags, CUstream_flags};
 use cudarc::driver::{self as safe, DriverError, result};
 use kernels::{Kernel, THREADS};
 
+use crate::capture::beside_captures;
 use crate::context::{Context, Current};
 use crate::counter::Counter;
 use crate::device::Resources;
-use crate::driver::{Handle, call, check, describe, fetch};
+use crate::driver::{Handle, call, describe, fetch, has_ended};
 use crate::stream_cache::StreamCache;
 
 /// The stream of [`Cuda`](crate::Cuda).
@@ -24,6 +25,8 @@ pub struct CudaStream {
     pub(crate) device: Arc<Resources>,
     /// Keeps an adopted stream alive. Without it, the stream is ours to destroy.
     adopted: Option<Arc<safe::CudaStream>>,
+    /// Unless an adopted stream says otherwise, only unsafe code can begin a capture.
+    pub(crate) may_be_captured: bool,
 }
 
 /// A handle that means the same stream on every thread, and is ordered with `stream`.
@@ -41,8 +44,14 @@ impl CudaStream {
         Ok(Self::with(device, raw, None))
     }
 
-    pub(crate) fn adopt(device: &Arc<Resources>, stream: Arc<safe::CudaStream>) -> Self {
-        Self::with(device, shared_handle(&stream), Some(stream))
+    pub(crate) fn adopt(
+        device: &Arc<Resources>,
+        stream: Arc<safe::CudaStream>,
+        may_be_captured: bool,
+    ) -> Self {
+        let mut adopted = Self::with(device, shared_handle(&stream), Some(stream));
+        adopted.may_be_captured = may_be_captured;
+        adopted
     }
 
     fn with(
@@ -51,7 +60,14 @@ impl CudaStream {
         adopted: Option<Arc<safe::CudaStream>>,
     ) -> Self {
         let (cache, counter) = (StreamCache::new(device.pool.limit_bytes), OnceLock::new());
-        Self { raw: Handle(raw), cache, counter, device: Arc::clone(device), adopted }
+        Self {
+            raw: Handle(raw),
+            cache,
+            counter,
+            device: Arc::clone(device),
+            adopted,
+            may_be_captured: true,
+        }
     }
 
     /// Gives `body` the driver's handle for this stream, with its context current. This is how a
@@ -75,13 +91,6 @@ impl CudaStream {
     /// How many blocks the card runs at once.
     pub(crate) fn resident_blocks(&self) -> usize {
         self.device.context.multiprocessors * 2048 / THREADS
-    }
-
-    pub(crate) fn is_capturing(&self, _: &Current) -> Result<bool> {
-        let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-        // SAFETY: the stream is alive, and its context is current.
-        unsafe { call!(cuStreamIsCapturing(self.raw.0, &mut status))? };
-        Ok(status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
     }
 
     /// The stream's words for counting hits.
@@ -111,7 +120,7 @@ impl CudaStream {
         [blocks, rows]: [usize; 2],
         arguments: &A,
     ) -> Result<()> {
-        let current = self.enter()?;
+        let current = self.enter_to_queue()?;
         let function = self.device.context.function(kernel.module, &current)?;
         let mut parameters = [std::ptr::from_ref(arguments).cast_mut().cast()];
         // The driver refuses a grid that is too large; a truncated one would pass.
@@ -141,12 +150,17 @@ unsafe impl Stream for CudaStream {
     type Event = CudaEvent;
 
     fn record(&self, timed: bool) -> Result<CudaEvent> {
+        let _current = self.enter_outside_capture("record")?;
         let event = CudaEvent::new(&self.device.context, timed)?;
         event.record(self.raw.0).map(|()| event)
     }
 
     fn wait(&self, event: &CudaEvent) -> Result<()> {
-        let _current = self.enter()?;
+        let current = self.enter()?;
+        if self.is_capturing(&current)? {
+            // A graph cannot wait for work outside it, so the host does.
+            return event.wait();
+        }
         // SAFETY: both handles are alive.
         unsafe { call!(cuStreamWaitEvent(self.raw.0, event.raw.0, 0)) }
     }
@@ -154,7 +168,7 @@ unsafe impl Stream for CudaStream {
     fn synchronize(&self) -> Result<()> {
         let _current = self.enter()?;
         // SAFETY: the stream is alive.
-        unsafe { call!(cuStreamSynchronize(self.raw.0)) }
+        beside_captures(|| unsafe { call!(cuStreamSynchronize(self.raw.0)) })
     }
 }
 
@@ -211,16 +225,13 @@ unsafe impl RawEvent for CudaEvent {
     fn is_complete(&self) -> Result<bool> {
         let _current = self.context.enter()?;
         // SAFETY: the event is alive.
-        match unsafe { sys::cuEventQuery(self.raw.0) } {
-            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
-            code => check("cuEventQuery", code).map(|()| true),
-        }
+        beside_captures(|| has_ended("cuEventQuery", unsafe { sys::cuEventQuery(self.raw.0) }))
     }
 
     fn wait(&self) -> Result<()> {
         let _current = self.context.enter()?;
         // SAFETY: the event is alive.
-        unsafe { call!(cuEventSynchronize(self.raw.0)) }
+        beside_captures(|| unsafe { call!(cuEventSynchronize(self.raw.0)) })
     }
 
     fn duration_since(&self, start: &Self) -> Result<Duration> {

@@ -7,8 +7,15 @@ use kernels::{Divisor, Index, THREADS, TileChunks, TileTransposed};
 use crate::arguments::{self, address_bits, check_len, in_units, narrow_or_wide, unit_bytes};
 use crate::{Cuda, CudaStream};
 
-/// Up to this many units, latency counts for more than the work done for each.
-const FEW_UNITS: usize = 1 << 18;
+/// Up to this many narrow, wide or transposed units, latency counts for more than the work done for each.
+const FEW_UNITS: [usize; 2] = [1 << 19, 1 << 21];
+const FEW_TRANSPOSED_UNITS: usize = 1 << 18;
+/// Memory writes this much without reading it first.
+const SECTOR_BYTES: u64 = 32;
+/// The least that a block writes: with whole sectors of wide units, and otherwise.
+const BLOCK_BYTES: [usize; 2] = [8 << 10, 32 << 10];
+/// What pays for finding one of a thread's units along one axis of the pattern.
+const SET_UP_BYTES: usize = 1 << 10;
 /// A smaller chunk would leave most of its block idle.
 const MIN_CHUNK_BYTES: usize = 512;
 
@@ -29,9 +36,13 @@ unsafe fn tile(stream: &CudaStream, plan: &TilePlan) -> Result<()> {
     check_len("tile", units)?;
     // SAFETY: the caller's promise.
     unsafe {
-        if units > FEW_UNITS
-            && let Some(launched) =
-                transposed(stream, plan, unit).or_else(|| in_chunks(stream, plan, unit))
+        if units > FEW_TRANSPOSED_UNITS
+            && let Some(launched) = transposed(stream, plan, unit)
+        {
+            return launched;
+        }
+        if units > FEW_UNITS[usize::from(unit >= 8)]
+            && let Some(launched) = in_chunks(stream, plan, unit)
         {
             return launched;
         }
@@ -86,7 +97,7 @@ unsafe fn in_chunks(stream: &CudaStream, plan: &TilePlan, unit: usize) -> Option
     };
     let jobs = chunks.jobs.len();
     let edges = address_bits(&chunks.jobs.operand(1)) | chunks.overlap[1] as u64;
-    let is_aligned = edges.is_multiple_of(128 as u64) && chunks.bytes.is_multiple_of(4);
+    let is_aligned = edges.is_multiple_of(SECTOR_BYTES) && chunks.bytes.is_multiple_of(4);
     let jobs_per_block =
         jobs_per_block(&chunks, &pattern, unit, is_aligned, stream.resident_blocks());
     let arguments = TileChunks {
@@ -113,10 +124,10 @@ fn jobs_per_block(
     is_aligned: bool,
     resident_blocks: usize,
 ) -> usize {
-    // The set-up finds each of a thread's units along each of the pattern's axes.
     let units_per_thread = TileChunks::chunk_bytes(unit) / THREADS / unit;
-    let set_up = 8 + units_per_thread * pattern.axes().len() * 4 / 4;
-    let block_bytes = set_up.max(if unit < 4 || !is_aligned { 64 } else { 0 }) << 10;
+    let set_up = SET_UP_BYTES * units_per_thread * pattern.axes().len();
+    let block_bytes =
+        (BLOCK_BYTES[0] + set_up).max(BLOCK_BYTES[usize::from(unit < 4 || !is_aligned)]);
     let most = (block_bytes / chunks.bytes).clamp(1, TileChunks::MAX_JOBS);
     chunks.jobs.len().div_ceil(resident_blocks / 2).min(most)
 }

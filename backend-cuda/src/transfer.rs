@@ -26,7 +26,8 @@ unsafe impl TransferManager for Cuda {
         destination: Address,
         bytes: usize,
     ) -> Result<()> {
-        let (from, to, _current) = (&owner.device.context, &stream.device.context, stream.enter()?);
+        let (from, to, _current) =
+            (&owner.device.context, &stream.device.context, stream.enter_outside_capture("copy")?);
         if from.raw.0 == to.raw.0 {
             // SAFETY: the caller's promise; with unified addressing the driver tells the ends apart.
             return unsafe { call!(cuMemcpyAsync(destination, source, bytes, stream.handle())) };
@@ -46,7 +47,7 @@ unsafe impl TransferManager for Cuda {
     }
 
     unsafe fn zero(stream: &CudaStream, device: Address, bytes: usize) -> Result<()> {
-        let _current = stream.enter()?;
+        let _current = stream.enter_to_queue()?;
         // SAFETY: the caller's promise.
         unsafe { call!(cuMemsetD8Async(device, 0, bytes, stream.handle())) }
     }

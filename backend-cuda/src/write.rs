@@ -37,8 +37,10 @@ unsafe fn select_and_write(
 ) -> Result<Option<u64>> {
     let spans = scratch::carve(first.selected()).0.spans as usize;
     // The fused kernel writes before it knows the count, so the layout must not depend on that.
-    let fuses =
-        spans <= 512 && select::is_dense(first) && second.is_row_major() && fits::<u32>(second);
+    let fuses = spans <= MAX_FUSED_SPANS
+        && select::is_dense(first)
+        && second.is_row_major()
+        && fits::<u32>(second);
     if fuses
         && let (counting, Some(epoch)) = select::start(stream, first)?
         && let Some(select) = select::dense(first, counting)

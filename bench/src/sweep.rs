@@ -13,7 +13,7 @@ pub(crate) fn workloads(seed: u64, count: usize, max_bytes: usize) -> Vec<Worklo
         let dtype = DType::ALL[rng.usize(..DType::ALL.len())];
         let bytes = (max_bytes as f64).powf((index as f64 + rng.f64()) / count as f64);
         let rank = [1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6][rng.usize(..11)];
-        let row = if index % 2 == 0 { where_row } else { tile_row };
+        let row = if index.is_multiple_of(2) { where_row } else { tile_row };
         named(row(&mut rng, dtype, bytes, rank))
     };
     (0..count).map(row).collect()

@@ -12,6 +12,8 @@ use libtest_mimic::{Completion, Trial};
 use proptest::strategy::Strategy;
 use proptest::test_runner::{self, RngSeed, TestCaseError, TestRunner};
 
+use crate::model::strategy::Class;
+
 /// How a test ends.
 pub type Outcome<T = ()> = Result<T, Stop>;
 
@@ -33,7 +35,7 @@ impl<E: std::error::Error> From<E> for Stop {
 /// Runs the conformance suite.
 #[derive(Clone, Debug, Parser)]
 pub struct Config {
-    /// The random cases for each property.
+    /// The random cases for each property. Those on large arrays take a quarter as many.
     #[arg(long, default_value_t = 64, env = "CONFORMANCE_CASES", value_parser = clap::value_parser!(u32).range(1..))]
     pub cases: u32,
     /// The seed of all randomness.
@@ -71,9 +73,8 @@ type Opener<D> = dyn Fn(&Options) -> Result<D> + Send + Sync;
 /// A backend as the suite meets it.
 pub struct Subject<D: Device> {
     /// What its tests' names start with.
-    pub name: String,
-    /// Opens its first device.
-    pub open: Arc<Opener<D>>,
+    name: String,
+    open: Arc<Opener<D>>,
     /// Keeps a stream busy for some milliseconds, so that a missing wait can show. The default
     /// queues a few tiles; a kernel that sleeps does better on a fast device.
     pub linger: fn(&StreamHandle<D>) -> Result<()>,
@@ -82,11 +83,19 @@ pub struct Subject<D: Device> {
 impl<D: Backend> Subject<D> {
     /// The backend as [`Device::open_with`] opens it.
     pub fn new(name: &str) -> Self {
+        Self::opened_by(name, |options| D::open_with(0, options))
+    }
+
+    /// The backend as `open` opens it.
+    pub fn opened_by(
+        name: &str,
+        open: impl Fn(&Options) -> Result<D> + Send + Sync + 'static,
+    ) -> Self {
         let linger = |stream: &StreamHandle<D>| {
             let seed = stream.upload(&[0_u8; 1024], [1024])?;
             (0..4).try_for_each(|_| seed.tile(stream, [64]).map(drop))
         };
-        Self { name: name.into(), open: Arc::new(|options| D::open_with(0, options)), linger }
+        Self { name: name.to_lowercase(), open: Arc::new(open), linger }
     }
 
     /// The whole suite.
@@ -160,18 +169,35 @@ impl<D: Device> Context<D> {
         cases: impl Strategy<Value = T>,
         property: impl Fn(&T) -> Outcome,
     ) -> Outcome {
-        for_all(&self.config, &cases, &property)
+        for_all(self.config.seed, self.config.cases, &cases, &property)
+    }
+
+    /// As [`for_all`](Self::for_all), with fewer cases of a class whose oracle takes long.
+    pub(crate) fn for_all_in<T: Debug>(
+        &self,
+        class: Class,
+        cases: impl Strategy<Value = T>,
+        property: impl Fn(&T) -> Outcome,
+    ) -> Outcome {
+        let is_large = matches!(class, Class::Large | Class::Transposed);
+        for_all(
+            self.config.seed,
+            self.config.cases.div_ceil(if is_large { 4 } else { 1 }),
+            &cases,
+            &property,
+        )
     }
 }
 
 fn for_all<T: Debug>(
-    config: &Config,
+    seed: u64,
+    count: u32,
     cases: &impl Strategy<Value = T>,
     property: &dyn Fn(&T) -> Outcome,
 ) -> Outcome {
     let mut runner = TestRunner::new(test_runner::Config {
-        cases: config.cases,
-        rng_seed: RngSeed::Fixed(config.seed),
+        cases: count,
+        rng_seed: RngSeed::Fixed(seed),
         failure_persistence: None,
         max_shrink_iters: 2000,
         max_shrink_time: 20_000,

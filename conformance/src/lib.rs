@@ -23,7 +23,7 @@ macro_rules! suite {
     ($backend:ty) => {
         fn main() -> ::std::process::ExitCode {
             let name = stringify!($backend).rsplit(':').next().unwrap_or_default();
-            let tests = $crate::Subject::<$backend>::new(&name.trim().to_lowercase()).tests();
+            let tests = $crate::Subject::<$backend>::new(name.trim()).tests();
             $crate::run(&$crate::Config::from_command_line(), tests)
         }
     };
@@ -33,7 +33,7 @@ macro_rules! suite {
 #[macro_export]
 macro_rules! check {
     ($condition:expr $(, $($detail:tt)+)?) => {
-        if !$condition {
+        if let false = $condition {
             let detail = String::new() $(+ ": " + &format!($($detail)+))?;
             return Err($crate::Stop::Failed(format!("{} is false{detail}", stringify!($condition))));
         }

@@ -18,27 +18,34 @@ template <class Index> struct Gather {
 
 constexpr u32 IN_FLIGHT = 4;
 
+// Moves this warp's share of a batch. If the move `is_plain`, each of its walks has one axis.
+__device__ void move_batch(const Gather<INDEX>& args, const Batch& batch, bool is_plain, bool is_scatter) {
+  u64 first_row = args.table + batch.first_hit * args.row_stride;
+  INDEX items = batch.count * args.units.len, step = gridDim.y * batch.members * 32 * IN_FLIGHT;
+#pragma unroll 1
+  for (INDEX first = (blockIdx.y * batch.members + batch.member) * 32 * IN_FLIGHT + lane(); first < items; first += step) {
+    UNIT loaded[IN_FLIGHT];
+    u64 destinations[IN_FLIGHT];
+#pragma unroll
+    for (u32 i = 0; i < IN_FLIGHT; i++) {
+      // Items past the end repeat the last, so that no load needs a condition.
+      INDEX row = min(first + 32 * i, items - 1), number = args.units_per_row.take(row), element = INDEX(batch.base) + batch.positions[row];
+      Addresses unit = is_plain ? args.units.along_outermost({}, number) : args.units.at(number);
+      u64 place = (is_plain ? args.places.along_outermost(args.places.starts, element) : args.places.at(element)).first + unit.first;
+      u64 packed = first_row + row * args.row_stride + unit.second;
+      loaded[i] = read<UNIT>(is_scatter ? packed : place);
+      destinations[i] = is_scatter ? place : packed;
+    }
+#pragma unroll
+    for (u32 i = 0; i < IN_FLIGHT; i++) if (first + 32 * i < items) *at<UNIT>(destinations[i]) = loaded[i];
+  }
+}
+
 KERNEL(4, Gather<INDEX>) {
   for_each_batch(args.scratch, args.rows, args.sharing, [&](const Batch& batch) {
-    u64 first_row = args.table + batch.first_hit * args.row_stride;
-    INDEX items = batch.count * args.units.len;
-#pragma unroll 1
-    for (INDEX first = (blockIdx.y * batch.members + batch.member) * 32 * IN_FLIGHT + lane(); first < items; first += gridDim.y * batch.members * 32 * IN_FLIGHT) {
-      UNIT loaded[IN_FLIGHT];
-      u64 destinations[IN_FLIGHT];
-#pragma unroll
-      for (u32 i = 0; i < IN_FLIGHT; i++) {
-        INDEX row = first + 32 * i;
-        if (row >= items) break;
-        Addresses unit = args.units.at(args.units_per_row.take(row));
-        u64 place = args.places.at(INDEX(batch.base) + batch.positions[row]).first + unit.first;
-        u64 packed = first_row + row * args.row_stride + unit.second;
-        loaded[i] = read<UNIT>(args.is_scatter ? packed : place);
-        destinations[i] = args.is_scatter ? place : packed;
-      }
-#pragma unroll
-      for (u32 i = 0; i < IN_FLIGHT; i++) if (first + 32 * i < items) *at<UNIT>(destinations[i]) = loaded[i];
-    }
+    // The commonest move is compiled apart, which makes it much shorter.
+    if (args.places.rank == 1 && args.units.rank == 1 && !args.is_scatter) move_batch(args, batch, true, false);
+    else move_batch(args, batch, false, args.is_scatter);
   });
   if (args.is_scatter) return;
 

@@ -12,7 +12,7 @@ struct TileChunks {
   i64 overlap[2];
   u32 jobs_per_block;
   u32 prefetched_lines;  // of each source
-  u32 is_aligned;        // chunks are whole words and start on lines, so gathered words can go straight out
+  u32 is_aligned;        // chunks are whole words and start on sectors, so gathered words can go straight out
 };
 
 using Word = WordOf<UNIT>;

@@ -47,6 +47,10 @@ template <class Index> struct Walk {
 #pragma unroll 1
       while (++axis + 1 < u32(rank)) addresses = axes[axis].advance(addresses, axes[axis].by.take(index));
     }
-    return Axis<Index>{{}, {outer_strides[0], outer_strides[1]}}.advance(addresses, index);
+    return along_outermost(addresses, index);
+  }
+
+  __device__ Addresses along_outermost(Addresses from, Index steps) const {
+    return Axis<Index>{{}, {outer_strides[0], outer_strides[1]}}.advance(from, steps);
   }
 };

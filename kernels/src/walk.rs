@@ -70,8 +70,7 @@ impl<I: Index> Axis<I> {
 
 /// Nested loops over one or two operands.
 #[repr(C)]
-#[derive(Clone, Copy, Zeroable)]
-#[zeroable(bound = "")]
+#[derive(Clone, Copy)]
 pub struct Walk<I: Index> {
     starts: [u64; 2],
     len: I,
@@ -88,7 +87,8 @@ impl<I: Index> Walk<I> {
         axes: impl Iterator<Item = (usize, [i64; 2])>,
         min_rank: usize,
     ) -> Option<Self> {
-        let mut walk = Self { starts, ..Self::zeroed() };
+        let (len, rank, axes_room) = Zeroable::zeroed();
+        let mut walk = Self { starts, len, rank, outer_strides: [0; 2], axes: axes_room };
         let (mut len, mut rank) = (1_usize, 0);
         for (size, strides) in axes {
             len = len.checked_mul(size).filter(|&len| len <= I::LIMIT)?;

@@ -4,7 +4,6 @@ mod checker;
 mod cuda;
 
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use backend_cpu::{Cpu, SimdLevel};
 use backend_cuda::Cuda;
@@ -72,6 +71,6 @@ fn main() -> ExitCode {
 }
 
 fn cpu_tests(level: SimdLevel) -> Vec<Test> {
-    let subject = Subject::new(&format!("cpu_{level:?}").to_lowercase());
-    Subject { open: Arc::new(move |options| Cpu::with_simd(options, level)), ..subject }.tests()
+    Subject::opened_by(&format!("cpu_{level:?}"), move |options| Cpu::with_simd(options, level))
+        .tests()
 }

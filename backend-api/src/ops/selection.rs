@@ -1,7 +1,8 @@
 //! The outcome of Where's first pass.
 
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Limited;
 use super::guess::Guess;
@@ -37,8 +38,9 @@ pub struct Selection<'s, T: Element, D: Select<T>> {
     scratch: Lease<'s, D>,
     stream: StreamHandle<D>,
     receipt: D::Receipt,
-    /// The count, once a queued backend has been waited for.
-    count: OnceLock<usize>,
+    /// Whether the host has waited for the count already. The count itself is not kept, since each
+    /// replay of a captured graph changes it.
+    was_counted: AtomicBool,
 }
 
 impl<'s, T: Element, D: Select<T>> Selection<'s, T, D> {
@@ -49,7 +51,14 @@ impl<'s, T: Element, D: Select<T>> Selection<'s, T, D> {
         shape: PerAxis<usize>,
         receipt: D::Receipt,
     ) -> Self {
-        Self { selected, shape, scratch, stream: stream.clone(), receipt, count: OnceLock::new() }
+        Self {
+            selected,
+            shape,
+            scratch,
+            stream: stream.clone(),
+            receipt,
+            was_counted: AtomicBool::new(false),
+        }
     }
 
     /// The shape that was tested.
@@ -59,14 +68,11 @@ impl<'s, T: Element, D: Select<T>> Selection<'s, T, D> {
 
     /// Waits for the number of hits.
     pub fn count(&self) -> Result<usize> {
-        if let Some(&count) = self.count.get() {
-            return Ok(count);
-        }
         let _span = tracing::trace_span!("count").entered();
         // SAFETY: the receipt is this stream's, and `self` has held the scratch since that pass.
         let count = unsafe { D::count(self.stream.raw(), self.selected, self.receipt)? };
         if D::Stream::QUEUED {
-            self.count.get_or_init(|| count);
+            self.was_counted.store(true, Relaxed);
             self.stream.guesses().learn(self.selected.len, count);
         }
         Ok(count)
@@ -156,10 +162,8 @@ impl<'s, T: Element, D: Select<T>> Selection<'s, T, D> {
         D: Where<T, I>,
     {
         form.check(self.shape(), self.selected.len, I::DTYPE)?;
-        let guess = match self.count.get() {
-            Some(_) => None,
-            None => Guess::new(stream, self.shape(), self.selected.len, form, I::DTYPE),
-        };
+        let guess = || Guess::new(stream, self.shape(), self.selected.len, form, I::DTYPE);
+        let guess = if self.was_counted.load(Relaxed) { None } else { guess() };
         if let Some(guess) = &guess {
             let plan = guess.plan(self.selected, self.shape())?;
             // SAFETY: the plan is for this selection, and `submit` has ordered the operands.

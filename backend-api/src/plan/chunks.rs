@@ -4,9 +4,9 @@ use super::{Axis, TilePlan, Walk};
 use crate::backend::Address;
 use crate::layout::PerAxis;
 
-/// Chunk sizes are a multiple of the first of these that they can be: a GPU's widest store, a cache
-/// line, and the least that memory writes without reading.
-const ALIGNMENTS: [usize; 3] = [512, 128, 32];
+/// Chunk sizes are a multiple of the first of these that they can be: a cache line,
+/// and the least that memory writes without reading.
+const ALIGNMENTS: [usize; 2] = [128, 32];
 
 /// A [`TilePlan`] as a list of jobs, each of which writes one contiguous chunk of output.
 ///
@@ -89,7 +89,7 @@ fn piece_size(size: usize, step_bytes: usize, max_bytes: usize) -> usize {
     }
     let steps_to =
         |alignment: usize| alignment >> step_bytes.trailing_zeros().min(alignment.ilog2());
-    let grain = ALIGNMENTS.map(steps_to).into_iter().find(|&steps| 2 * steps <= most).unwrap_or(1);
+    let grain = ALIGNMENTS.map(steps_to).into_iter().find(|&steps| 4 * steps <= most).unwrap_or(1);
     let pieces = size.div_ceil(most / grain * grain);
     size.div_ceil(pieces).next_multiple_of(grain)
 }

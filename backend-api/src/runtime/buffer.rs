@@ -82,11 +82,13 @@ impl<D: Device> Drop for Buffer<D> {
         // Freeing where the memory was last used most often needs no wait at all.
         let local = uses.iter().rfind(|last| last.stream.shares_device_with(&self.home));
         let stream = local.map_or(&self.home, |last| &last.stream);
-        for last in &uses {
-            if stream.follow(last).is_err() {
-                // The host waits instead. If that fails too, the user's stream runs no more.
-                let _ = last.stream.synchronize();
-            }
+        // If the stream cannot wait for a user, the host does.
+        if uses
+            .iter()
+            .any(|last| stream.follow(last).is_err() && last.stream.synchronize().is_err())
+        {
+            // Nothing shows that the user has ended, so the memory must never be used again.
+            return std::mem::forget(block);
         }
         // SAFETY: the block is this allocator's, and the stream now follows all of its users.
         unsafe { shared.allocator.free(stream.raw(), block) }

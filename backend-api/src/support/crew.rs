@@ -14,6 +14,9 @@ use parking_lot::Mutex;
 /// behind it, and waking up would take longer than that.
 const PATIENCE: Duration = Duration::from_micros(200);
 
+/// Waking a thread takes a system call, so each worker calls only this many more.
+const RECRUITS: usize = 3;
+
 thread_local! {
     /// This thread's number among its pool's, from 1. A caller has 0.
     static SEAT: Cell<usize> = const { Cell::new(0) };
@@ -139,8 +142,7 @@ impl Crew {
 impl Shift {
     fn recruit_and_work(self: &Arc<Self>) {
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            // Waking a thread takes a system call, so each worker calls only a few more.
-            for _ in 0..3 {
+            for _ in 0..RECRUITS {
                 if self.vacancies.fetch_update(Relaxed, Relaxed, |n| n.checked_sub(1)).is_ok() {
                     let shift = Arc::clone(self);
                     (self.crew.spawn)(Box::new(move || shift.help()));

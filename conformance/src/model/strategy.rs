@@ -81,7 +81,7 @@ pub(crate) fn shape(class: Class) -> BoxedStrategy<Vec<usize>> {
         Class::Transposed => {
             let fill =
                 |(len, batch, side): (usize, usize, usize)| vec![batch, side, len / batch / side];
-            (270_000..500_000_usize, 1..=3_usize, prop_oneof![16..2000_usize, Just(256)])
+            (270_000..600_000_usize, 1..=3_usize, prop_oneof![16..2000_usize, Just(256)])
                 .prop_map(fill)
                 .boxed()
         }
@@ -168,7 +168,7 @@ pub(crate) fn tiling(class: Class) -> BoxedStrategy<(Vec<usize>, Vec<usize>)> {
         // A random shape of twice the rank is read as pairs of multiple and size.
         Class::Boundaries | Class::Large => {
             let (least, most) =
-                if class == Class::Large { (300_000_usize, 1_200_000) } else { (100, 100_000) };
+                if class == Class::Large { (600_000_usize, 3_000_000) } else { (100, 100_000) };
             let paired = |sizes: Vec<usize>| {
                 let every_other =
                     |skip| sizes.iter().rev().skip(skip).step_by(2).rev().copied().collect();

@@ -28,7 +28,7 @@ fn form() -> impl Strategy<Value = Form> {
 }
 
 fn match_the_oracle<D: Backend>(context: &Context<D>, class: Class) -> Outcome {
-    context.for_all((strategy::input(class), strategy::index_type(), form()), |(input, index_type, form)| {
+    context.for_all_in(class, (strategy::input(class), strategy::index_type(), form()), |(input, index_type, form)| {
         match_dtype!(input.dtype, T => run::<T, D>(context.stream(), input, *index_type, *form))
     })
 }
@@ -76,7 +76,8 @@ fn of_a_selection_match_the_oracle<D: Backend>(context: &Context<D>, class: Clas
         0..20_usize,
     )
         .prop_map(|(form, limit, output, axes)| SelectionCase { form, limit, output, axes });
-    context.for_all(
+    context.for_all_in(
+        class,
         (strategy::input(class), strategy::index_type(), case),
         |(input, index_type, case)| {
             // The second pass depends on the width of the elements, not on their type.

@@ -151,9 +151,10 @@ fn operations_finish_while_the_users_pool_is_blocked_on_a_feed<D: Backend>(
 ) -> Outcome {
     let device = context.open(|options| options.feed_capacity = 1)?;
     let (stream, senders) = (device.default_stream(), 2 * rayon::current_num_threads());
+    let copies = context.repetitions(300);
     let work = |first: u32| -> Outcome {
-        let tiled = stream.upload(&counting(first, 1000), [1000])?.tile(stream, [300])?;
-        check!(tiled.count_nonzero(stream)? == 300 * (1000 - usize::from(first == 0)));
+        let tiled = stream.upload(&counting(first, 1000), [1000])?.tile(stream, [copies])?;
+        check!(tiled.count_nonzero(stream)? == copies * (1000 - usize::from(first == 0)));
         Ok(())
     };
     on_threads(2, |role| match role {

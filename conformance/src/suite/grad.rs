@@ -33,7 +33,7 @@ fn matches_the_oracle<D: Backend>(context: &Context<D>, class: Class) -> Outcome
     let case = (strategy::tiling(class), strategy::arrangement(class), output).prop_map(
         |((shape, multiples), gradient, output)| Case { shape, multiples, gradient, output },
     );
-    context.for_all((select(&[F32, F16, BF16, F64, C64, C128][..]), case), |(dtype, case)| {
+    context.for_all_in(class, (select(&[F32, F16, BF16, F64, C64, C128][..]), case), |(dtype, case)| {
         match_index!(*dtype, T => run::<T, D>(context.stream(), case); F16 f16, BF16 bf16, F32 f32, F64 f64, C64 Complex32, C128 Complex64)
     })
 }

@@ -49,10 +49,8 @@ fn a_launch_joins_the_ordering<D: Backend>(context: &Context<D>) -> Outcome {
     }
     let foreign = context.open(|_| {})?.default_stream().zeros::<u8>([1])?;
     // SAFETY: nothing is queued.
-    check_err!(
-        unsafe { a.launch([foreign.as_input()], [], |_| Ok(())) },
-        Error::WrongDevice { .. }
-    );
+    let refused = unsafe { a.launch([foreign.as_input()], [], |_| Ok(())) };
+    check_err!(refused, Error::WrongDevice { .. });
     Ok(())
 }
 

@@ -14,7 +14,7 @@ tests!(large:
 
 /// Skips the test unless it was asked for and `gibibytes` are at hand.
 fn needs<D: Backend>(context: &Context<D>, gibibytes: usize) -> Outcome<&StreamHandle<D>> {
-    let at_hand = context.device.info().memory_bytes / 4 * 3 >> 30;
+    let at_hand = (context.device.info().memory_bytes / 4 * 3) >> 30;
     match context.config.large {
         false => Err(Stop::Skipped("it runs with --large".into())),
         true if at_hand < gibibytes => {

@@ -75,9 +75,10 @@ fn a_selection_is_used_on_other_streams<D: Backend>(context: &Context<D>) -> Out
         let selection = input.select_in(a, Predicate::ge(least), &mut scratch)?;
         results.push((least, selection.limit(2).flatnonzero(&b, 0_u32)?));
     }
-    results
-        .iter()
-        .try_for_each(|(least, hits)| Ok(check_eq!(a.download(hits)?, [*least, least + 1])))
+    for (least, hits) in results {
+        check_eq!(a.download(&hits)?, [least, least + 1]);
+    }
+    Ok(())
 }
 
 fn eight_threads_share_one_stream<D: Backend>(context: &Context<D>) -> Outcome {

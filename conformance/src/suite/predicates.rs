@@ -87,7 +87,7 @@ fn match_the_oracle<D: Backend>(context: &Context<D>, class: Class) -> Outcome {
         .prop_map(|(lacks, arrangement)| Against::View(lacks, arrangement));
     let against = prop_oneof![2 => Just(Against::Scalar), 3 => view, 1 => Just(Against::Between)];
     let cases = (strategy::input(class), select(&Relation::ALL[..]), against, any::<u16>());
-    context.for_all(cases, |(input, relation, against, seed)| {
+    context.for_all_in(class, cases, |(input, relation, against, seed)| {
         let allowed = Relation::for_type(input.dtype);
         let others = Values { seed: *seed, density: 0.7, cluster: 1 };
         match_dtype!(input.dtype, T => run::<T, D>(context.stream(), input, allowed[*relation as usize % allowed.len()], against, others))
@@ -206,6 +206,9 @@ fn operands_broadcast_to_a_common_shape<D: Backend>(context: &Context<D>) -> Out
     let (ids, experts) = (stream.upload(&[1, 0, 1], [3])?, stream.upload(&[0, 1], [2, 1])?);
     let routed = ids.select(stream, Predicate::eq(&experts))?;
     check_eq!(routed.shape(), [2, 3]);
+    let (empty, row) = (stream.zeros::<i32>([0, 4])?, stream.zeros::<i32>([4])?);
+    check_eq!(empty.select(stream, Predicate::le(&empty))?.count()?, 0);
+    check_eq!(row.select(stream, Predicate::le(&empty))?.argwhere::<i32>(stream)?.shape(), [0, 2]);
     check_eq!(stream.download(&routed.argwhere::<i32>(stream)?)?, [0, 1, 1, 0, 1, 2]);
     check_err!(
         ids.select(stream, Predicate::eq(experts.view().reshape([2])?)),

@@ -65,12 +65,14 @@ const ACTIONS: [Action; 14] = {
     ]
 };
 
+/// Some memory, and what it should hold.
+type Modelled<T> = (T, Vec<u32>);
+
 struct Machine<'a, D: Backend> {
     context: &'a Context<D>,
     streams: Vec<StreamHandle<D>>,
-    /// Each tensor, and what it should hold.
-    slots: [Option<(Tensor<u32, D>, Vec<u32>)>; SLOTS],
-    downloads: Vec<(Transfer<u32, D>, Vec<u32>)>,
+    slots: [Option<Modelled<Tensor<u32, D>>>; SLOTS],
+    downloads: Vec<Modelled<Transfer<u32, D>>>,
     fresh: u32,
 }
 
@@ -142,9 +144,10 @@ impl<'a, D: Backend> Machine<'a, D> {
     }
 
     fn check_downloads(&mut self) -> Outcome {
-        self.downloads
-            .drain(..)
-            .try_for_each(|(download, model)| Ok(check!(*download.wait()? == model)))
+        for (download, model) in self.downloads.drain(..) {
+            check!(*download.wait()? == model);
+        }
+        Ok(())
     }
 
     fn finish(mut self, device: &D) -> Outcome {
@@ -167,7 +170,9 @@ fn random_programs_match_a_sequential_model<D: Backend>(context: &Context<D>) ->
     context.for_all(program(), |steps| {
         let device = context.open(|_| {})?;
         let mut machine = Machine::new(context, &device)?;
-        steps.iter().try_for_each(|&step| Outcome::Ok(check!(machine.run(step)?, "{step:?}")))?;
+        for &step in steps {
+            check!(machine.run(step)?, "{step:?}");
+        }
         machine.finish(&device)
     })
 }

@@ -45,7 +45,7 @@ fn match_the_oracle<D: Backend>(context: &Context<D>, class: Class) -> Outcome {
             table,
             broadcast,
         });
-    context.for_all(case, |case| check_case(context.stream(), case))
+    context.for_all_in(class, case, |case| check_case(context.stream(), case))
 }
 
 fn a_few_long_rows_move_whole<D: Backend>(context: &Context<D>) -> Outcome {
@@ -149,18 +149,22 @@ fn shapes_that_do_not_fit_are_errors<D: Backend>(context: &Context<D>) -> Outcom
 
 /// Backends share out a sparse selection differently, going by its average density.
 fn a_large_sparse_input_can_have_dense_stretches<D: Backend>(context: &Context<D>) -> Outcome {
-    const LEN: usize = 2100 * 1031;
+    const LEN: usize = 1100 * 1031;
+    const COPIES: usize = 8;
     let stream = context.stream();
     let is_hit = |&i: &usize| i % 997 == 0 || (i / 5000 % 100 == 7 && i % 3 > 0) || i > LEN - 3000;
-    let (hits, mut values): (Vec<_>, _) =
-        ((0..LEN).filter(is_hit).collect(), vec![Complex64::ZERO; LEN]);
-    hits.iter().for_each(|&hit| values[hit].im = hit as f64 + 1.0);
-    let input = stream.upload(&values, [2100, 1031])?;
+    let mut values = vec![Complex64::ZERO; LEN];
+    (0..LEN).filter(is_hit).for_each(|hit| values[hit].im = hit as f64 + 1.0);
+    let hits: Vec<_> = (0..COPIES * LEN).filter(|i| is_hit(&(i % LEN))).collect();
+    let stored = stream.upload(&values, [1100, 1031])?;
+    let input = stored.view().broadcast([COPIES, 1100, 1031])?;
     let selection = input.select(stream, Predicate::Nonzero)?;
-    let rows = hits.iter().flat_map(|hit| [hit / 1031, hit % 1031].map(|index| index as u32));
+    let rows = hits
+        .iter()
+        .flat_map(|hit| [hit / LEN, hit % LEN / 1031, hit % 1031].map(|index| index as u32));
     check!(stream.download(&selection.argwhere::<u32>(stream)?)?.into_iter().eq(rows));
     let gathered = stream.download(&selection.gather(stream, &input)?)?;
-    check!(gathered.iter().eq(hits.iter().map(|&hit| &values[hit])));
+    check!(gathered.iter().eq(hits.iter().map(|&hit| &values[hit % LEN])));
     let padded =
         stream.download(&selection.limit(hits.len() + 9000).flatnonzero(stream, -1_i64)?)?;
     check!(padded.into_iter().eq(hits.iter().map(|&hit| hit as i64).chain([-1; 9000])));

@@ -32,7 +32,8 @@ fn matches_the_oracle<D: Backend>(context: &Context<D>, class: Class) -> Outcome
     let output = prop::option::of(strategy::arrangement(Class::Small));
     let case = (strategy::tiling(class), strategy::arrangement(class), output)
         .prop_map(|((shape, multiples), input, output)| Case { shape, multiples, input, output });
-    context.for_all(
+    context.for_all_in(
+        class,
         (strategy::dtype(), case),
         |(dtype, case)| match_dtype!(*dtype, T => run::<T, D>(context.stream(), case)),
     )
@@ -58,7 +59,7 @@ fn short_runs_repeat_in_every_width<D: Backend>(context: &Context<D>) -> Outcome
     for ((run_len, repeats), dtype) in patterns
         .flat_map(|p| [DType::U8, DType::F16, DType::F32, DType::I64, DType::C128].map(|d| (p, d)))
     {
-        let shape = vec![(7 << 20) / dtype.bytes().max(4) / (run_len * repeats) + 1, run_len];
+        let shape = vec![2_200_000 / (run_len * repeats), run_len];
         let case = Case {
             shape,
             multiples: vec![1, repeats],

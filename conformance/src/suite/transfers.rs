@@ -19,7 +19,7 @@ tests!(transfers:
 
 fn every_path_keeps_every_bit<D: Backend>(context: &Context<D>, class: Class) -> Outcome {
     let other = context.open(|_| {})?;
-    context.for_all((strategy::input(class), 0..5_usize), |(input, path)| {
+    context.for_all_in(class, (strategy::input(class), 0..5_usize), |(input, path)| {
         match_dtype!(input.dtype, T => run::<T, D>(context.stream(), other.default_stream(), input, *path))
     })
 }

@@ -3,7 +3,6 @@
 mod backend;
 mod operations;
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use backend::{Fault, Faulty};
@@ -13,8 +12,7 @@ use conformance::{Config, Outcome, Stop, Subject};
 
 /// The outcome of the suite's test called `name`, with the settings of a default run.
 fn run(name: &str, fault: Fault) -> Outcome {
-    let open = Arc::new(move |options: &Options| Faulty::new(fault, options));
-    let tests = Subject { open, ..Subject::new("faulty") }.tests();
+    let tests = Subject::opened_by("faulty", move |options| Faulty::new(fault, options)).tests();
     let test = tests.into_iter().find(|test| test.name == format!("faulty::{name}"));
     test.expect("the suite has this test").run(&Config::default())
 }

@@ -15,7 +15,8 @@ pub(super) fn a_captured_graph_replays_on_changed_input(context: &Context<Cuda>)
     const LIMIT: usize = 50;
     let theirs = CudaContext::new(0)?.new_stream()?;
     let gpu = Cuda::adopt(theirs.context(), &context.options)?;
-    let stream = &gpu.adopt_stream(&theirs)?;
+    // SAFETY: the operands outlive the graph, and are used on this stream after each run.
+    let stream = &unsafe { gpu.adopt_stream_for_capture(&theirs)? };
     let mut scores = stream.zeros::<f32>([ROWS, 7])?;
     let (mut rows, mut offsets) =
         (stream.zeros::<i32>([LIMIT, 2])?, stream.zeros::<u32>([ROWS + 1])?);
@@ -27,6 +28,9 @@ pub(super) fn a_captured_graph_replays_on_changed_input(context: &Context<Cuda>)
     let mut scratch = Scratch::new(stream, scores.select_scratch_bytes(&Predicate::gt(0.5))?)?;
     let mut partials = Scratch::new(stream, scores.tile_grad_scratch_bytes([7])?)?;
     let mut count = stream.zeros::<u64>([])?;
+    // An operand's last reader is on another stream, and may still be running.
+    linger(gpu.default_stream())?;
+    let _copy = rows.tile(gpu.default_stream(), [])?;
 
     theirs.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)?;
     let selection = scores.select_in(stream, Predicate::gt(0.5), &mut scratch)?;
@@ -37,11 +41,17 @@ pub(super) fn a_captured_graph_replays_on_changed_input(context: &Context<Cuda>)
     selection.count_view().tile_into(stream, [], &mut count)?;
     values.tile_into(stream, [2, 1], &mut tiled)?;
     scores.tile_grad_into(stream, &mut sums, Some(&mut partials))?;
-    let allocated = stream.zeros::<u8>([1]);
+    let refusals = [
+        stream.zeros::<u8>([1]).map(drop),
+        stream.upload_into(&[0], &mut count),
+        stream.record().map(drop),
+    ];
     let graph = theirs
         .end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH)?;
     let graph = graph.ok_or(Stop::Failed("nothing was captured".into()))?;
-    check_err!(allocated, Error::Backend { message, .. } if message.contains("capture"));
+    for refused in refusals {
+        check_err!(refused, Error::Backend { message, .. } if message.contains("capture"));
+    }
 
     for every in [1000, 7, 30_000] {
         let hits: Vec<_> = (5..ROWS * 7).step_by(every).collect();
@@ -63,6 +73,33 @@ pub(super) fn a_captured_graph_replays_on_changed_input(context: &Context<Cuda>)
         );
         check_eq!(stream.download(&sums)?.iter().sum::<f32>(), 2.0 * hits.len() as f32);
     }
+    Ok(())
+}
+
+pub(super) fn a_capture_is_not_disturbed_and_takes_no_work_unasked(
+    context: &Context<Cuda>,
+) -> Outcome {
+    let (gpu, ours, theirs) =
+        (&context.device, context.stream(), CudaContext::new(0)?.new_stream()?);
+    let (adopted, mut output) = (gpu.adopt_stream(&theirs)?, ours.zeros::<u8>([2])?);
+    // The stream's cache does not keep a block that it never asked for.
+    let (input, mut large) = (ours.upload(&[7], [])?, ours.zeros::<u8>([32 << 20])?);
+    input.tile_into(&adopted, [32 << 20], &mut large)?;
+    linger(ours)?;
+    let download = ours.download_async(&input)?;
+
+    theirs.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)?;
+    let (refused, downloaded) =
+        (input.tile_into(&adopted, [2], &mut output), pollster::block_on(download));
+    drop(large);
+    theirs
+        .end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH)?;
+
+    check_err!(refused, Error::Backend { message, .. } if message.contains("adopt_stream_for_capture"));
+    check_eq!(*downloaded?, [7]);
+    drop((input, output));
+    gpu.trim()?;
+    check_eq!(gpu.memory_stats()?.reserved_bytes, 0);
     Ok(())
 }
 
@@ -103,6 +140,9 @@ pub(super) fn borrowed_slices_are_ordered_with_their_own_stream(
 }
 
 pub(super) fn another_context_is_left_current_and_refused(context: &Context<Cuda>) -> Outcome {
+    if context.config.checked_memory {
+        return Err(Stop::Skipped("initcheck does not see a copy between contexts write".into()));
+    }
     let other: Arc<CudaContext> = CudaContext::new_non_primary(0, 0)?;
     let slice = other.default_stream().clone_htod(&[0, 5, 6])?;
     let (stream, adopted) = (context.stream(), Cuda::adopt(&other, &context.options)?);

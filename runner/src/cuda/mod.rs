@@ -26,12 +26,14 @@ pub(crate) fn tests(gpu: &Cuda) -> Vec<Test> {
     println!("testing {}", gpu.info());
     tracing::subscriber::set_global_default(tracing_subscriber::registry().with(KernelCounter))
         .expect("this is the only subscriber");
-    let subject = Subject { linger: probes::linger, ..Subject::new("cuda") };
+    let mut subject = Subject::new("cuda");
+    subject.linger = probes::linger;
     let own = named![
         probes::a_kernel_walks_a_nested_table_with_an_argument_array,
         probes::limited_results_and_pinned_copies_never_wait,
         probes::a_consumer_waits_for_its_own_upload_alone,
         interop::a_captured_graph_replays_on_changed_input,
+        interop::a_capture_is_not_disturbed_and_takes_no_work_unasked,
         interop::borrowed_slices_are_ordered_with_their_own_stream,
         interop::another_context_is_left_current_and_refused,
         process::the_card_is_described,

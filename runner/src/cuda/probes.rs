@@ -59,6 +59,12 @@ pub(super) fn stall_for_long(stream: &StreamHandle<Cuda>) -> Outcome<backend_api
     Ok(end)
 }
 
+/// Skips a test that shows that nothing waits, in a run where allocating and freeing do.
+fn needs_reuse(context: &Context<Cuda>) -> Outcome {
+    let reason = || Stop::Skipped("exact allocations wait when they are freed".into());
+    context.options.reuse_memory.then_some(()).ok_or_else(reason)
+}
+
 pub(super) fn a_kernel_walks_a_nested_table_with_an_argument_array(
     context: &Context<Cuda>,
 ) -> Outcome {
@@ -94,9 +100,7 @@ pub(super) fn a_kernel_walks_a_nested_table_with_an_argument_array(
 }
 
 pub(super) fn limited_results_and_pinned_copies_never_wait(context: &Context<Cuda>) -> Outcome {
-    if context.config.checked_memory {
-        return Err(Stop::Skipped("exact allocations wait when they are freed".into()));
-    }
+    needs_reuse(context)?;
     let (stream, side) = (context.stream(), context.device.new_stream()?);
     let work = || {
         let input = stream.upload_async(stream.pinned::<f32>(6)?, [2, 3])?.0;
@@ -116,6 +120,7 @@ pub(super) fn limited_results_and_pinned_copies_never_wait(context: &Context<Cud
 }
 
 pub(super) fn a_consumer_waits_for_its_own_upload_alone(context: &Context<Cuda>) -> Outcome {
+    needs_reuse(context)?;
     let streams = &context.device.stream_groups()[0];
     let (up, mut output) = (&streams.host_to_device, streams.compute.zeros::<u32>([8])?);
     streams.compute.zeros::<u32>([4])?.tile_into(&streams.compute, [2], &mut output)?;
