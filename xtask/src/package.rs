@@ -1,3 +1,81 @@
-pub(crate) fn run(_: &xshell::Shell) -> anyhow::Result<()> {
-    todo!()
+//! Proving the install: what each library depends on, and a stranger's program built against them.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Each library, and the crates that it must not depend on.
+const LIBRARIES: [(&str, &[&str]); 5] = [
+    ("backend-api", &["rayon", "cudarc", "backend-cpu", "backend-cuda", "kernels", "conformance"]),
+    ("backend-cpu", &["cudarc", "backend-cuda", "kernels"]),
+    ("backend-cuda", &["backend-cpu"]),
+    ("kernels", &["cudarc", "backend-api"]),
+    ("conformance", &["backend-cpu", "backend-cuda"]),
+];
+
+/// What another crate in the build may ask of cudarc.
+const NEIGHBOURS: [&str; 2] = [r#""dynamic-linking""#, r#""cuda-13000""#];
+
+pub(crate) fn run(sh: &Shell) -> Result<()> {
+    let root = sh.current_dir();
+    for (name, strangers) in LIBRARIES {
+        check_lacks(sh, &["--all-features", "--package", name], strangers)?;
+    }
+    let packages = LIBRARIES.map(|(name, _)| format!("--package={name}"));
+    cmd!(sh, "cargo package --quiet --allow-dirty --no-verify {packages...}").run()?;
+
+    let outside = sh.create_temp_dir()?;
+    let _outside = sh.push_dir(outside.path());
+    let _target = sh.push_env("CARGO_TARGET_DIR", root.join("target/consumer"));
+    let mut patches = String::from("[patch.crates-io]\n");
+    for (name, _) in LIBRARIES {
+        cmd!(sh, "tar -xzf {root}/target/package/{name}-{VERSION}.crate").quiet().run()?;
+        patches += &format!("{name}.path = '{name}-{VERSION}'\n");
+    }
+    let packaged = format!("version = '{VERSION}'");
+    for (source, rest) in
+        [(&packaged, &*patches), (&format!("git = 'file://{}'", root.display()), "")]
+    {
+        write_program(sh, &root, source, rest)?;
+        check_lacks(sh, &[], &["cudarc", "backend-cuda", "kernels"])?;
+        cmd!(sh, "cargo run --quiet --features all").run()?;
+    }
+    for features in NEIGHBOURS {
+        let cudarc = format!(
+            "cudarc = {{ version = '0.19', default-features = false, features = [{features}] }}"
+        );
+        println!("beside {cudarc}");
+        write_program(sh, &root, &packaged, &format!("{cudarc}\n{patches}"))?;
+        cmd!(sh, "cargo check --quiet --features all").run()?;
+    }
+    Ok(())
+}
+
+/// Fails if the package that `arguments` pick depends on any of `strangers`.
+fn check_lacks(sh: &Shell, arguments: &[&str], strangers: &[&str]) -> Result<()> {
+    let tree =
+        cmd!(sh, "cargo tree --quiet --edges normal,build --prefix none {arguments...}").read()?;
+    let names: Vec<_> = tree.lines().filter_map(|line| line.split(' ').next()).collect();
+    let known = strangers.iter().find(|stranger| names.contains(stranger));
+    ensure!(known.is_none(), "{} must not depend on {}", names[0], known.unwrap_or(&""));
+    Ok(())
+}
+
+/// Writes a program that takes the libraries from `source`, and whose manifest ends with `rest`.
+fn write_program(sh: &Shell, root: &Path, source: &str, rest: &str) -> Result<()> {
+    let manifest = format!(
+        "package = {{ name = 'consumer', edition = '2024' }}
+        features.all = ['dep:backend-cuda', 'dep:conformance']
+        [dependencies]
+        backend-api = {{ {source} }}
+        backend-cpu = {{ {source} }}
+        backend-cuda = {{ {source}, optional = true }}
+        conformance = {{ {source}, optional = true }}
+        {rest}"
+    );
+    sh.write_file("Cargo.toml", manifest)?;
+    Ok(sh.write_file("src/main.rs", sh.read_file(root.join("xtask/consumer/main.rs"))?)?)
 }
