@@ -111,6 +111,17 @@ pub(crate) fn ahead_of_pieces(bytes: usize, stride: isize) -> Address {
     stride.wrapping_mul(AHEAD_BYTES.div_ceil(bytes) as isize) as Address
 }
 
+/// The size of the last cache, or 0 on a processor whose stores we cannot steer past it anyway.
+pub(crate) fn largest_cache_bytes() -> usize {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(caches) = raw_cpuid::CpuId::new().get_cache_parameters() {
+        let bytes =
+            caches.map(|cache| cache.associativity() * cache.coherency_line_size() * cache.sets());
+        return bytes.max().unwrap_or(0);
+    }
+    0
+}
+
 /// How a result reaches memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Stores {

@@ -1,6 +1,7 @@
 //! Streams on which all work has ended when its call returns.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use backend_api::backend::RawEvent;
@@ -8,7 +9,7 @@ use backend_api::support::Crew;
 use backend_api::{Result, Stream};
 use fearless_simd::Level;
 
-use crate::simd::Stores;
+use crate::simd::{Stores, largest_cache_bytes};
 
 /// Below this much memory traffic, calling for help costs more than it saves.
 const SHARED_BYTES: usize = 512 << 10;
@@ -16,8 +17,13 @@ const SHARED_BYTES: usize = 512 << 10;
 const BYTES_PER_TASK: usize = 32 << 10;
 /// A very large job is cut into only this many tasks a thread: longer stretches prefetch better.
 const TASKS_PER_THREAD: usize = 32;
-/// A result of more than this for each thread would not stay in the caches anyway.
+/// Each thread's own cache holds about this much of a result.
 const CACHED_BYTES_PER_THREAD: usize = 2 << 20;
+
+/// How much of a result the shared cache can be expected to hold: half of it, and no more than a
+/// share of a server's, which other programs use too.
+static SHARED_CACHE_BYTES: LazyLock<usize> =
+    LazyLock::new(|| (largest_cache_bytes() / 2).min(64 << 20));
 
 /// The stream of [`Cpu`](crate::Cpu).
 #[derive(Clone)]
@@ -44,11 +50,9 @@ impl CpuStream {
 
     /// How to write a result of `bytes`.
     pub(crate) fn stores_for(&self, bytes: usize) -> Stores {
-        if bytes > CACHED_BYTES_PER_THREAD * self.crew.threads() {
-            Stores::Streaming
-        } else {
-            Stores::Cached
-        }
+        let fits =
+            bytes <= CACHED_BYTES_PER_THREAD * self.crew.threads() || bytes <= *SHARED_CACHE_BYTES;
+        if fits { Stores::Cached } else { Stores::Streaming }
     }
 }
 
