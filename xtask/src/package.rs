@@ -16,8 +16,9 @@ const LIBRARIES: [(&str, &[&str]); 5] = [
     ("conformance", &["backend-cpu", "backend-cuda"]),
 ];
 
-/// What another crate in the build may ask of cudarc.
-const NEIGHBOURS: [&str; 2] = [r#""dynamic-linking""#, r#""cuda-13000""#];
+/// What another crate in the build may ask of cudarc, and whether `backend-cuda` then keeps its
+/// default feature. cudarc does not compile with two CUDA versions.
+const NEIGHBOURS: [(&str, bool); 2] = [("dynamic-linking", true), ("cuda-13000", false)];
 
 pub(crate) fn run(sh: &Shell) -> Result<()> {
     let root = sh.current_dir();
@@ -43,12 +44,13 @@ pub(crate) fn run(sh: &Shell) -> Result<()> {
         check_lacks(sh, &[], &["cudarc", "backend-cuda", "kernels"])?;
         cmd!(sh, "cargo run --quiet --features all").run()?;
     }
-    for features in NEIGHBOURS {
+    for (feature, defaults) in NEIGHBOURS {
+        println!("beside cudarc/{feature}");
         let cudarc = format!(
-            "cudarc = {{ version = '0.19', default-features = false, features = [{features}] }}"
+            "cudarc = {{ version = '0.19', default-features = false, features = ['{feature}'] }}"
         );
-        println!("beside {cudarc}");
-        write_program(sh, &root, &packaged, &format!("{cudarc}\n{patches}"))?;
+        let source = format!("{packaged}, default-features = {defaults}");
+        write_program(sh, &root, &source, &format!("{cudarc}\n{patches}"))?;
         cmd!(sh, "cargo check --quiet --features all").run()?;
     }
     Ok(())

@@ -27,43 +27,20 @@ struct Step {
     to: usize,
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Action {
-    Download,
-    Upload,
-    Reverse,
-    ReverseInPlace,
-    Overwrite,
-    Drop,
-    FindLarge,
-    Compact,
-    UploadPinned,
-    DownloadPinned,
-    Copy,
-    WaitForStream,
-    Synchronize,
-    Linger,
-}
+macro_rules! actions {
+    ($($action:ident)*) => {
+        #[derive(Clone, Copy, Debug)]
+        enum Action {
+            $($action),*
+        }
 
-const ACTIONS: [Action; 14] = {
-    use Action::*;
-    [
-        Download,
-        Upload,
-        Reverse,
-        ReverseInPlace,
-        Overwrite,
-        Drop,
-        FindLarge,
-        Compact,
-        UploadPinned,
-        DownloadPinned,
-        Copy,
-        WaitForStream,
-        Synchronize,
-        Linger,
-    ]
-};
+        const ACTIONS: &[Action] = &[$(Action::$action),*];
+    };
+}
+actions! {
+    Download Upload Reverse ReverseInPlace Overwrite Drop FindLarge Compact UploadPinned
+    DownloadPinned Copy WaitForStream Synchronize Linger
+}
 
 /// Some memory, and what it should hold.
 type Modelled<T> = (T, Vec<u32>);
@@ -162,7 +139,7 @@ impl<'a, D: Backend> Machine<'a, D> {
 }
 
 fn program() -> impl Strategy<Value = Vec<Step>> {
-    let step = (proptest::sample::select(&ACTIONS[..]), 0..STREAMS, 0..SLOTS, 0..SLOTS);
+    let step = (proptest::sample::select(ACTIONS), 0..STREAMS, 0..SLOTS, 0..SLOTS);
     vec(step.prop_map(|(action, stream, from, to)| Step { action, stream, from, to }), 0..80)
 }
 
