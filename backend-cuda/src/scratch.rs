@@ -30,9 +30,11 @@ pub(crate) fn carve(Selected { scratch, dtype, len }: Selected) -> (Scratch, usi
     let most_spans = if len <= FUSED_BYTES / dtype.bytes() { MAX_FUSED_SPANS } else { MANY_SPANS };
     let span_len = spread.max(len.div_ceil(most_spans)).next_power_of_two().min(Scratch::MAX_SPAN);
     let spans = len.div_ceil(span_len).max(1);
+    // Room for the most spans of any shorter input too, so that storage for one length suits those.
+    let starts = spans.max(len.div_ceil(Scratch::SEGMENT).min(MANY_SPANS));
     let mut bytes = 0;
     let [total, starts, segment_starts, slots] =
-        [16, 8 * (spans + 1), 2 * spans * span_len / Scratch::SEGMENT, spans * span_len / 8].map(
+        [16, 8 * (starts + 1), 2 * spans * span_len / Scratch::SEGMENT, spans * span_len / 8].map(
             |part| {
                 let start = usize::next_multiple_of(bytes, 128);
                 bytes = start + part;

@@ -7,8 +7,9 @@ use kernels::{Divisor, Index, THREADS, TileChunks, TileTransposed};
 use crate::arguments::{self, address_bits, check_len, in_units, narrow_or_wide, unit_bytes};
 use crate::{Cuda, CudaStream};
 
-/// Up to this many narrow, wide or transposed units, latency counts for more than the work done for each.
+/// Up to this many narrow or wide units, latency counts for more than the work done for each.
 const FEW_UNITS: [usize; 2] = [1 << 19, 1 << 21];
+/// As [`FEW_UNITS`], for a transposed input, which a thread for each unit reads badly.
 const FEW_TRANSPOSED_UNITS: usize = 1 << 18;
 /// Memory writes this much without reading it first.
 const SECTOR_BYTES: u64 = 32;

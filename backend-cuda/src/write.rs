@@ -8,6 +8,9 @@ use kernels::{Column, Divisor, Index, SelectAndWrite, Table, WARPS, Write};
 use crate::counter::MAX_FUSED_SPANS;
 use crate::{Cuda, CudaStream, offsets, scratch, select};
 
+/// A fused launch writes even for a bad guess. Up to this size, that costs about what a good one saves.
+const MAX_FUSED_OUTPUT_BYTES: usize = 16 << 20;
+
 // SAFETY: the kernels write each row once, as a hit or as padding, unless a guess was bad.
 unsafe impl<T: Element, I: backend_api::Index> Where<T, I> for Cuda {
     unsafe fn write(stream: &CudaStream, plan: &WritePlan) -> Result<()> {
@@ -40,6 +43,7 @@ unsafe fn select_and_write(
     let fuses = spans <= MAX_FUSED_SPANS
         && select::is_dense(first)
         && second.is_row_major()
+        && second.rows * second.row_stride as usize <= MAX_FUSED_OUTPUT_BYTES
         && fits::<u32>(second);
     if fuses
         && let (counting, Some(epoch)) = select::start(stream, first)?

@@ -151,7 +151,8 @@ fn main() -> Result<()> {
     rows.retain(|row| {
         format!("{} {}", row.op, row.name).contains(arguments.filter.as_deref().unwrap_or(""))
     });
-    let (on_gpu, mut report) = (arguments.backend == Choice::Cuda, Report::default());
+    let on_gpu = arguments.backend == Choice::Cuda;
+    let mut report = Report::new(on_gpu);
     let gpu = on_gpu.then(|| Cuda::open(0)).transpose()?;
     if let Some(gpu) = gpu.as_ref().filter(|_| arguments.suite.contains(&Suite::Runtime)) {
         overheads::run(gpu, arguments.timer(), &mut report)?;

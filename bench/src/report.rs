@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 
-/// A row is large if its best peer takes this many microseconds.
-const LARGE_FROM: f64 = 60.0;
-/// With no peer to go by, a row is large if its floor takes this many.
-const LARGE_FLOOR_FROM: f64 = 25.0;
+/// A row is large if its best peer takes this many microseconds, on the CPU and on a GPU.
+const LARGE_FROM: [f64; 2] = [2000.0, 60.0];
+/// With no peer to go by, it is large if its floor takes this many.
+const LARGE_FLOOR_FROM: [f64; 2] = [250.0, 25.0];
 /// The cells that are not peers.
 const OWN: [&str; 4] = ["ours", "floor", "fresh-pages", "bad-guess"];
 
 /// All times so far, in microseconds.
-#[derive(Default)]
-pub(crate) struct Report(Vec<Row>);
+pub(crate) struct Report {
+    rows: Vec<Row>,
+    on_gpu: bool,
+}
 
 struct Row {
     op: String,
@@ -33,9 +35,13 @@ impl Row {
         Some(self.times.get("ours")? / self.times.get("floor")?)
     }
 
-    fn group(&self) -> String {
-        let by_floor = self.times.get("floor").is_some_and(|&floor| floor >= LARGE_FLOOR_FROM);
-        let is_large = self.best_peer().map_or(by_floor, |(_, time)| time >= LARGE_FROM);
+    fn group(&self, on_gpu: bool) -> String {
+        let by_floor = self
+            .times
+            .get("floor")
+            .is_some_and(|&floor| floor >= LARGE_FLOOR_FROM[usize::from(on_gpu)]);
+        let is_large =
+            self.best_peer().map_or(by_floor, |(_, time)| time >= LARGE_FROM[usize::from(on_gpu)]);
         match &*self.op {
             "where" | "tile" => format!("{} {}", self.op, if is_large { "large" } else { "small" }),
             _ => "other".into(),
@@ -44,17 +50,24 @@ impl Row {
 }
 
 impl Report {
+    pub(crate) fn new(on_gpu: bool) -> Self {
+        Self { rows: Vec::new(), on_gpu }
+    }
+
     /// Prints a line of the log, and keeps its times.
     pub(crate) fn add(&mut self, op: &str, name: &str, times: &[(&str, f64)]) {
         let cells: String =
             times.iter().map(|(who, time)| format!("\t{who}={}", figure(*time))).collect();
         println!("{op}\t{name}{cells}");
-        let index =
-            self.0.iter().position(|row| row.op == op && row.name == name).unwrap_or_else(|| {
-                self.0.push(Row { op: op.into(), name: name.into(), times: BTreeMap::new() });
-                self.0.len() - 1
+        let index = self
+            .rows
+            .iter()
+            .position(|row| row.op == op && row.name == name)
+            .unwrap_or_else(|| {
+                self.rows.push(Row { op: op.into(), name: name.into(), times: BTreeMap::new() });
+                self.rows.len() - 1
             });
-        self.0[index].times.extend(times.iter().map(|&(who, time)| (who.into(), time)));
+        self.rows[index].times.extend(times.iter().map(|&(who, time)| (who.into(), time)));
     }
 
     /// Adds a line of a peer's log. Any other line is passed on to the user.
@@ -71,8 +84,11 @@ impl Report {
     /// Prints the ratios by group, and then the rows furthest from the floor.
     pub(crate) fn print_table(&self) {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        self.0.iter().for_each(|row| groups.entry(row.group()).or_default().push(row));
-        let width = self.0.iter().map(|row| row.op.len() + row.name.len() + 1).fold(24, usize::max);
+        self.rows
+            .iter()
+            .for_each(|row| groups.entry(row.group(self.on_gpu)).or_default().push(row));
+        let width =
+            self.rows.iter().map(|row| row.op.len() + row.name.len() + 1).fold(24, usize::max);
         let print = |name: &str, [ours, who, peer, floor, speed_up, over]: [&str; 6]| {
             println!(
                 "{name:width$} {ours:>10} {who:>12} {peer:>10} {floor:>10} {speed_up:>9} {over:>8}"
@@ -110,7 +126,7 @@ impl Report {
             }
         }
         let mut ranked: Vec<_> =
-            self.0.iter().filter(|row| row.group().ends_with("large")).collect();
+            self.rows.iter().filter(|row| row.group(self.on_gpu).ends_with("large")).collect();
         ranked.sort_by(|a, b| {
             b.over_floor().unwrap_or(0.0).total_cmp(&a.over_floor().unwrap_or(0.0))
         });

@@ -48,7 +48,8 @@ pub unsafe trait Select<T: Element>: Device {
     /// What the backend needs to find one pass's count quickly.
     type Receipt: Copy + Send + Sync;
 
-    /// The temporary storage for `len` elements of `dtype`, which is `T`'s. At least 8.
+    /// The temporary storage for `len` elements of `dtype`, which is `T`'s. It is at least 8, and
+    /// never less for a longer input.
     fn select_scratch_bytes(dtype: DType, len: usize) -> usize;
 
     /// Queues the pass. It neither allocates, waits nor uploads.

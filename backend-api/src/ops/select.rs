@@ -72,6 +72,7 @@ pub trait WhereOps<T: Element, D: Device>: AsView<T, D> {
     }
 
     /// The [`Scratch`] that [`select_in`](Self::select_in) needs: about one bit an element.
+    /// It suits any smaller input of the same type too.
     fn select_scratch_bytes(&self, predicate: &Predicate<'_, T, D>) -> Result<usize>
     where
         D: Select<T>,

@@ -24,7 +24,9 @@ const PRINTED_EDGE: usize = 4;
 /// let device = backend_cpu::Cpu::new();
 /// let stream = device.default_stream();
 /// let back = stream.download_literal(&stream.upload_literal(&pair)?)?;
-/// assert_eq!(back.get(&[0])?.to_vec::<i32>()?, [1, 2, 3, 4, 5, 6]);
+/// assert_eq!(back.get(&[1])?.as_slice::<bool>()?, [true]);
+/// let matrix = back.into_children().expect("it is a tuple").remove(0);
+/// assert_eq!(matrix.into_vec::<i32>()?, [1, 2, 3, 4, 5, 6]);
 /// # Ok::<(), Error>(())
 /// ```
 pub struct Literal(Node);

@@ -244,11 +244,14 @@ fn a_changing_count_gives_right_results_of_bounded_size<D: Backend>(
 }
 
 fn scratch_is_about_one_bit_an_element<D: Backend>(context: &Context<D>) -> Outcome {
-    for (dtype, len) in DType::ALL.iter().flat_map(|&dtype| {
-        (0..40).flat_map(move |bits| [(dtype, 1 << bits), (dtype, (3 << bits) / 2 + 1)])
-    }) {
-        let bytes = match_dtype!(dtype, T => <D as Select<T>>::select_scratch_bytes(dtype, len));
-        check!(bytes <= len / 8 + len / 400 + (64 << 10), "{bytes} bytes for {len} of {dtype}");
+    let lens = (2..40).flat_map(|bits| [1 << bits, (1 << bits) + 1, (3 << bits) / 2 + 1]);
+    for &dtype in DType::ALL {
+        let bytes =
+            |len| match_dtype!(dtype, T => <D as Select<T>>::select_scratch_bytes(dtype, len));
+        check!(lens.clone().map(bytes).is_sorted(), "a longer input of {dtype} needs less");
+        for len in lens.clone() {
+            check!(bytes(len) <= len / 8 + len / 400 + (64 << 10), "{len} of {dtype}");
+        }
     }
     let (stream, mask) = (context.stream(), context.stream().zeros::<bool>([1000])?);
     let needed = mask.select_scratch_bytes(&Predicate::Nonzero)?;

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 
 use super::{download, in_use};
 use crate::model::strategy::{self, Class};
-use crate::model::{Arrangement, Placed, Values, oracle};
+use crate::model::{Arrangement, AxisArrangement, Placed, Values, oracle};
 use crate::{Context, Outcome, check, check_eq, check_err};
 
 tests!(tile:
@@ -15,9 +15,12 @@ tests!(tile:
     the_result_shares_no_memory_with_the_input,
     bad_multiples_are_errors_that_allocate_nothing,
     a_wrong_output_is_an_error_before_any_work,
-    short_runs_repeat_in_every_width;
+    short_runs_repeat_in_every_width,
+    a_transposed_input_is_copied_in_every_width;
     each class: matches_the_oracle
 );
+
+const EVERY_WIDTH: [DType; 5] = [DType::U8, DType::F16, DType::F32, DType::I64, DType::C128];
 
 #[derive(Debug)]
 struct Case {
@@ -56,9 +59,7 @@ fn run<T: Element, D: Supports<T>>(stream: &StreamHandle<D>, case: &Case) -> Out
 /// Grey to RGB and its kin, in results large enough for each backend's tuned path.
 fn short_runs_repeat_in_every_width<D: Backend>(context: &Context<D>) -> Outcome {
     let patterns = [(1, 3), (3, 5), (2, 40)].into_iter().take(context.repetitions(3));
-    for ((run_len, repeats), dtype) in patterns
-        .flat_map(|p| [DType::U8, DType::F16, DType::F32, DType::I64, DType::C128].map(|d| (p, d)))
-    {
+    for ((run_len, repeats), dtype) in patterns.flat_map(|p| EVERY_WIDTH.map(|d| (p, d))) {
         let shape = vec![2_200_000 / (run_len * repeats), run_len];
         let case = Case {
             shape,
@@ -69,6 +70,15 @@ fn short_runs_repeat_in_every_width<D: Backend>(context: &Context<D>) -> Outcome
         match_dtype!(dtype, T => run::<T, D>(context.stream(), &case))?;
     }
     Ok(())
+}
+
+fn a_transposed_input_is_copied_in_every_width<D: Backend>(context: &Context<D>) -> Outcome {
+    let axes = [1, 0].map(|rank| AxisArrangement { rank, ..Default::default() }).into();
+    let input = Arrangement { lead: 0, axes };
+    let case = Case { shape: vec![515, 701], multiples: vec![], input, output: None };
+    EVERY_WIDTH
+        .into_iter()
+        .try_for_each(|dtype| match_dtype!(dtype, T => run::<T, D>(context.stream(), &case)))
 }
 
 fn shape_and_multiples_are_padded_on_the_left<D: Backend>(context: &Context<D>) -> Outcome {

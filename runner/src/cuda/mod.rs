@@ -51,11 +51,8 @@ static LOADED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 /// Says how many of the kernels the tests have launched.
 pub(crate) fn report_kernels() {
-    println!(
-        "launched {} of {} kernels",
-        LOADED.lock().map_or(0, |loaded| loaded.len()),
-        kernels::MODULE_COUNT
-    );
+    let launched = LOADED.lock().map_or(0, |loaded| loaded.len());
+    println!("launched {launched} of {} kernels", kernels::MODULE_COUNT);
 }
 
 /// Notes each kernel as it is loaded, at its first launch.
