@@ -76,9 +76,19 @@ fn compare<D: Supports<u8>>(device: &D) -> Result<()> {
     let download = time(device, || {
         (0..VOLUMES).try_for_each(|_| stream.download_async(&rows)?.wait().map(drop))
     })?;
+    // How far the bus itself lets the two directions overlap differs from host to host.
+    let streams = &device.stream_groups()[0];
+    let copies = time(device, || {
+        (0..VOLUMES).try_for_each(|_| {
+            let upload = streams.host_to_device.upload_async(buffers.remove(0), SHAPE)?.1;
+            streams.device_to_host.download_async(&rows)?.wait()?;
+            upload.wait().map(|buffer| buffers.push(buffer))
+        })
+    })?;
     let together = time(device, || pipeline(device, &mut buffers, |_| {}))?;
     let ratio = together.div_duration_f64(upload.max(search).max(download));
     println!("alone: upload {upload:.1?}, argwhere {search:.1?}, download {download:.1?}");
+    println!("both copies at once, with no argwhere: {copies:.1?}");
     println!("overlapped: {together:.1?}, {ratio:.2} times the slowest stage");
 
     let (expected, mut right) = (stream.download(&rows)?, 0);

@@ -158,12 +158,13 @@ impl Lane<'_> {
         // SAFETY: the caller's promise; the chunk fits the slot, which no copy is using.
         unsafe {
             if self.way == Way::ToDevice {
+                let copy = if chunk.len() < MIN_CHUNK_BYTES {
+                    copy_nonoverlapping
+                } else {
+                    copy_past_caches
+                };
                 for piece in self.host.within(chunk.clone()) {
-                    copy_nonoverlapping(
-                        piece.host,
-                        pinned.add(piece.offset - chunk.start),
-                        piece.bytes,
-                    );
+                    copy(piece.host, pinned.add(piece.offset - chunk.start), piece.bytes);
                 }
             }
             self.queue(pinned, chunk.start, chunk.len())?;
@@ -209,4 +210,29 @@ impl Lane<'_> {
             }
         }
     }
+}
+
+/// Copies with stores that go straight to memory, from where the card reads much faster than from
+/// another core's cache.
+///
+/// # Safety
+///
+/// As for [`copy_nonoverlapping`].
+unsafe fn copy_past_caches(from: *const u8, to: *mut u8, bytes: usize) {
+    // Each call ends with a fence, which a short piece is not worth.
+    let can_stream = cfg!(target_arch = "x86_64") && to.addr().is_multiple_of(16) && bytes >= 4096;
+    let done = if can_stream { bytes / 16 * 16 } else { 0 };
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the caller's promise; the stores are aligned, and SSE2 is part of x86-64.
+    unsafe {
+        use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+        for at in (0..done).step_by(16) {
+            _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
+        }
+        if can_stream {
+            _mm_sfence();
+        }
+    }
+    // SAFETY: the caller's promise.
+    unsafe { copy_nonoverlapping(from.add(done), to.add(done), bytes - done) }
 }

@@ -99,6 +99,10 @@ unsafe fn in_chunks(stream: &CudaStream, plan: &TilePlan, unit: usize) -> Option
     let jobs = chunks.jobs.len();
     let edges = address_bits(&chunks.jobs.operand(1)) | chunks.overlap[1] as u64;
     let is_aligned = edges.is_multiple_of(SECTOR_BYTES) && chunks.bytes.is_multiple_of(4);
+    if !is_aligned && unit == 16 && is_plain_and_cached(plan) {
+        // Chunks would share sectors at their ends, which a thread for each unit never does.
+        return None;
+    }
     let jobs_per_block =
         jobs_per_block(&chunks, &pattern, unit, is_aligned, stream.resident_blocks());
     let arguments = TileChunks {
@@ -115,6 +119,15 @@ unsafe fn in_chunks(stream: &CudaStream, plan: &TilePlan, unit: usize) -> Option
     Some(unsafe {
         stream.launch(kernels::tile_chunks(unit), [jobs.div_ceil(jobs_per_block), 1], &arguments)
     })
+}
+
+/// Whether each unit's source takes few divisions to find, and all of them stay in the cache.
+fn is_plain_and_cached(plan: &TilePlan) -> bool {
+    const CACHED_BYTES: usize = 8 << 20;
+    let axes = plan.walk().axes();
+    let runs: usize =
+        axes.iter().filter(|axis| axis.strides[0] != 0).map(|axis| axis.size).product();
+    axes.len() <= 2 && runs * plan.run_bytes() <= CACHED_BYTES
 }
 
 /// More jobs spread a block's set-up and share more gathering. Fewer make the last blocks end together.

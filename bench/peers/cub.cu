@@ -31,7 +31,7 @@ struct Times {
 
 template <class T> __global__ void make_mask(T* mask, int len, double density, int run) {
   i64 index = blockIdx.x * 256ll + threadIdx.x;
-  u64 bits = index / run + 1;
+  u64 bits = index / run ^ 0x5eed;  // the hash of input.rs
   for (int round = 0; round < 3; round++) bits = (bits ^ bits >> 31) * 0x9e3779b97f4a7c15;
   if (index < len) mask[index] = (bits >> 32) < density * 0x1p32;
 }

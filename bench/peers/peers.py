@@ -24,7 +24,7 @@ np: Any = import_module("numpy")
 Call = Callable[[], object]
 # NumPy has no bf16, and f16 has its width.
 DTYPES = {"bool": "?", "bf16": "f2"}
-# A large input repeats after this many elements, which helps no peer and is quick to make.
+# A large input repeats after this many elements or runs, which helps no peer and is quick to make.
 PERIOD = 1 << 22
 
 
@@ -53,8 +53,11 @@ class Row:
     def mask(self, shape: tuple[int, ...], dtype: str = "?") -> Any:
         run = max(int(self.run or 1), 1)
         runs = -(-min(math.prod(shape), PERIOD * run) // run)
-        mask = np.random.default_rng(1).random(runs) < float(self.argument)
-        return np.resize(mask.astype(dtype).repeat(run), shape)
+        bits = np.arange(runs, dtype=np.uint64) ^ np.uint64(0x5EED)
+        for _ in range(3):  # the hash of input.rs
+            bits = (bits ^ bits >> np.uint64(31)) * np.uint64(0x9E3779B97F4A7C15)
+        mask = bits >> np.uint64(32) < int(float(self.argument) * 2**32)
+        return np.resize(mask.astype(dtype).repeat(run)[: math.prod(shape)], shape)
 
     @cached_property
     def input(self) -> Any:

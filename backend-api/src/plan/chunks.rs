@@ -93,3 +93,16 @@ fn piece_size(size: usize, step_bytes: usize, max_bytes: usize) -> usize {
     let pieces = size.div_ceil(most / grain * grain);
     size.div_ceil(pieces).next_multiple_of(grain)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pieces_are_even_and_as_aligned_as_their_steps_allow() {
+        assert_eq!(piece_size(100, 12, 4096), 100);
+        assert_eq!(piece_size(1000, 12, 4096) * 12, 24 * 128);
+        assert_eq!(piece_size(1000, 36, 4096) * 36, 126 * 32);
+        assert_eq!(piece_size(1000, 375, 4096), 10);
+    }
+}

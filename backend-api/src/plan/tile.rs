@@ -95,6 +95,23 @@ mod tests {
     }
 
     #[test]
+    fn only_a_long_axis_that_is_contiguous_on_one_side_makes_a_transposition() {
+        let sizes = |shape: [usize; 2], strides: [isize; 2]| {
+            let (input, output) =
+                (Layout::new(shape, strides, 0).unwrap(), Layout::dense(shape).unwrap());
+            let array = |layout| Array { base: 0, dtype: DType::F32, layout };
+            let found = TilePlan::new(array(&input), array(&output)).as_transposition();
+            found.map(|(reading, writing, _)| [reading.size, writing.size])
+        };
+        assert_eq!(sizes([8, 9], [1, 8]), Some([8, 9]));
+        for (shape, strides) in
+            [([7, 9], [1, 7]), ([8, 7], [1, 8]), ([8, 9], [2, 16]), ([8, 9], [1, 0])]
+        {
+            assert_eq!(sizes(shape, strides), None, "{shape:?} with strides {strides:?}");
+        }
+    }
+
+    #[test]
     fn a_tile_by_ones_is_one_run() {
         assert_eq!(plan(&[2, 3, 4], &[1, 1, 1]), (96, vec![]));
     }

@@ -11,6 +11,7 @@ use crate::{Context, Outcome, check, check_eq, check_err};
 
 tests!(views:
     any_chain_of_rearrangements_matches_the_oracle,
+    tensors_and_views_describe_themselves,
     bad_rearrangements_are_errors,
     absurd_views_are_refused_promptly
 );
@@ -197,5 +198,16 @@ fn absurd_views_are_refused_promptly<D: Backend>(context: &Context<D>) -> Outcom
     check_err!(byte.view().broadcast([1 << 32, 1 << 32]), Error::SizeOverflow { .. });
     check_err!(Layout::new([2], [isize::MIN], 0), Error::BadStrides { .. });
     check!(stream.download(&byte)? == [1]);
+    Ok(())
+}
+
+fn tensors_and_views_describe_themselves<D: Backend>(context: &Context<D>) -> Outcome {
+    let (mut tensor, device) = (context.stream().zeros::<f32>([2, 3])?, context.device.info());
+    check_eq!((tensor.is_empty(), tensor.view().narrow(1, 3, 0)?.is_empty()), (false, true));
+    check_eq!(format!("{tensor:?}"), format!("Tensor f32[2, 3] on {device}"));
+    check_eq!(format!("{:?}", tensor.view()), format!("View f32[2, 3] on {device}"));
+    check_eq!(format!("{:?}", tensor.view_mut()), format!("ViewMut f32[2, 3] on {device}"));
+    let again = context.open(|_| {})?;
+    check_err!(again.default_stream().download(&tensor), Error::WrongDevice { user, .. } if user.starts_with("another opening"));
     Ok(())
 }

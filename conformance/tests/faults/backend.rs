@@ -40,6 +40,9 @@ pub(crate) struct Faulty {
 pub(crate) struct FaultyStream {
     pub inner: DeferredStream,
     pub fault: Fault,
+    /// The events that it has recorded, and those that it has waited for.
+    pub records: AtomicUsize,
+    pub waits: AtomicUsize,
     /// Keeps freed blocks until the last stream has ended, so that a fault is only a wrong result.
     quarantine: Arc<Mutex<Vec<HeapBlock>>>,
 }
@@ -61,7 +64,7 @@ impl Faulty {
         };
         let stream = move || {
             let (inner, quarantine) = (DeferredStream::new(&scheduler), Arc::clone(&quarantine));
-            Ok(FaultyStream { inner, fault, quarantine })
+            Ok(FaultyStream { inner, fault, records: 0.into(), waits: 0.into(), quarantine })
         };
         let runtime = Runtime::new(Self::discover()?.remove(0), options, allocator, stream)?;
         Ok(Self { runtime, fault, fed: AtomicUsize::new(0), allocations_left })
@@ -95,10 +98,12 @@ unsafe impl Stream for FaultyStream {
     type Event = DeferredEvent;
 
     fn record(&self, timed: bool) -> Result<DeferredEvent> {
+        self.records.fetch_add(1, Relaxed);
         self.inner.record(timed)
     }
 
     fn wait(&self, event: &DeferredEvent) -> Result<()> {
+        self.waits.fetch_add(1, Relaxed);
         if self.fault == Fault::MissingWait { Ok(()) } else { self.inner.wait(event) }
     }
 

@@ -2,6 +2,7 @@
 
 mod backend;
 mod operations;
+mod waits;
 
 use std::sync::atomic::Ordering::Relaxed;
 

@@ -51,12 +51,11 @@ pub(super) fn stall(stream: &StreamHandle<Cuda>, time: Duration) -> Result<()> {
 
 /// Stalls `stream` for longer than a test takes, or skips the test where launches block.
 pub(super) fn stall_for_long(stream: &StreamHandle<Cuda>) -> Outcome<backend_api::Event<Cuda>> {
-    stall(stream, Duration::from_millis(500))?;
-    let end = stream.record()?;
-    if end.is_complete()? {
+    if std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1") {
         return Err(Stop::Skipped("launches block in this run".into()));
     }
-    Ok(end)
+    stall(stream, Duration::from_millis(500))?;
+    Ok(stream.record()?)
 }
 
 /// Skips a test that shows that nothing waits, in a run where allocating and freeing do.
