@@ -9,8 +9,6 @@ use backend_api::{PinnedBuffer, Transfer};
 
 const SHAPE: [usize; 3] = if cfg!(test) { [16; 3] } else { [256; 3] };
 const VOLUMES: usize = 64;
-/// One voxel in this many is set.
-const SPACING: usize = 32;
 /// The volumes in each stage. With two, a stage has its next one queued while it works.
 const DEPTH: usize = 2;
 
@@ -54,11 +52,12 @@ fn time<D: Device>(device: &D, mut work: impl FnMut() -> Result<()>) -> Result<D
     })
 }
 
-fn compare<D: Supports<u8>>(device: &D) -> Result<()> {
+/// Times volumes in which one voxel in every `spacing` is set.
+fn compare<D: Supports<u8>>(device: &D, spacing: usize) -> Result<()> {
     let (stream, len) = (device.default_stream(), SHAPE.iter().product());
     let read = || {
         let mut buffer = stream.pinned::<u8>(len)?;
-        buffer.iter_mut().step_by(SPACING).for_each(|voxel| *voxel = 1);
+        buffer.iter_mut().step_by(spacing).for_each(|voxel| *voxel = 1);
         Ok(buffer)
     };
     let mut buffers = (0..=DEPTH).map(|_| read()).collect::<Result<Vec<_>>>()?;
@@ -87,17 +86,19 @@ fn compare<D: Supports<u8>>(device: &D) -> Result<()> {
     })?;
     let together = time(device, || pipeline(device, &mut buffers, |_| {}))?;
     let ratio = together.div_duration_f64(upload.max(search).max(download));
-    println!("alone: upload {upload:.1?}, argwhere {search:.1?}, download {download:.1?}");
-    println!("both copies at once, with no argwhere: {copies:.1?}");
-    println!("overlapped: {together:.1?}, {ratio:.2} times the slowest stage");
+    println!("with one voxel in {spacing} set");
+    println!("  alone: upload {upload:.1?}, argwhere {search:.1?}, download {download:.1?}");
+    println!("  both copies at once, with no argwhere: {copies:.1?}");
+    println!("  overlapped: {together:.1?}, {ratio:.2} times the slowest stage");
 
     let (expected, mut right) = (stream.download(&rows)?, 0);
     pipeline(device, &mut buffers, |rows| right += usize::from(rows == expected))?;
-    assert_eq!((expected.len(), right), (3 * len / SPACING, VOLUMES));
+    assert_eq!((expected.len(), right), (3 * len / spacing, VOLUMES));
     Ok(())
 }
 
 #[cfg_attr(test, test)]
 fn main() -> anyhow::Result<()> {
-    Ok(compare(&examples::open()?)?)
+    let device = examples::open()?;
+    Ok([128, 32].into_iter().try_for_each(|spacing| compare(&device, spacing))?)
 }

@@ -38,7 +38,8 @@ impl Checker {
         };
         let wrapper = match self {
             Self::Memcheck => sanitizer("memcheck --leak-check full"),
-            Self::Racecheck => sanitizer("racecheck"),
+            // Its races are within one block, so it loses nothing by taking one launch at a time.
+            Self::Racecheck => sanitizer("racecheck --force-synchronization-limit 1"),
             Self::Initcheck => sanitizer("initcheck"),
             Self::Synccheck => sanitizer("synccheck"),
             Self::Blocking => "env CUDA_LAUNCH_BLOCKING=1 CUDA_DEVICE_MAX_CONNECTIONS=1".into(),

@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use backend_api::prelude::*;
-use backend_api::{ArrayShape, ShapedBuffer, Stream, Unsent, Wait};
+use backend_api::{ArrayShape, ShapedBuffer, Unsent, Wait};
 use proptest::collection::vec;
 use rayon::prelude::*;
 
 use super::literals::tree;
 use super::{counting, on_threads};
-use crate::{Context, Outcome, Stop, check, check_eq, check_err};
+use crate::{Context, Outcome, check, check_eq, check_err};
 
 tests!(feeds:
     a_feed_is_a_bounded_queue,
@@ -149,11 +149,6 @@ fn closing_or_resetting_wakes_every_waiter<D: Backend>(context: &Context<D>) -> 
 fn operations_finish_while_the_users_pool_is_blocked_on_a_feed<D: Backend>(
     context: &Context<D>,
 ) -> Outcome {
-    if context.config.checked_memory && D::Stream::QUEUED {
-        return Err(Stop::Skipped(
-            "racecheck loses track of launches from this many threads".into(),
-        ));
-    }
     let device = context.open(|options| options.feed_capacity = 1)?;
     let (stream, senders) = (device.default_stream(), 2 * rayon::current_num_threads());
     let copies = context.repetitions(300);

@@ -41,8 +41,9 @@ fn a_stream_waits_once_for_the_earliest_event_that_will_do() -> Result<()> {
     let (on_a, on_b) = (a.zeros([1])?, b.zeros([1])?);
     let _recorded = [a.record()?, b.record()?];
     let later = a.zeros([1])?;
+    a.record()?;
     [&on_a, &on_b, &on_a, &on_b].into_iter().try_for_each(|tensor| read(&c, tensor))?;
-    assert_eq!((a.raw().records.load(Relaxed), c.raw().waits.load(Relaxed)), (1, 2));
+    assert_eq!((a.raw().records.load(Relaxed), c.raw().waits.load(Relaxed)), (2, 2));
     read(&c, &later)?;
     assert_eq!((a.raw().records.load(Relaxed), c.raw().waits.load(Relaxed)), (2, 3));
     Ok(())
