@@ -25,8 +25,6 @@ const SLOT_BYTES: usize = 2 << 20;
 const MAX_SLOTS: usize = 48;
 /// A smaller chunk would cost more in driver calls than its overlap saves.
 const MIN_CHUNK_BYTES: usize = 256 << 10;
-/// A download of this size does not stay in the cores' caches.
-const UNCACHED_BYTES: usize = 8 << 20;
 
 pub(crate) struct Staging {
     /// The slots that no thread holds, oldest first. Their last copies may still be running.
@@ -160,8 +158,13 @@ impl Lane<'_> {
         // SAFETY: the caller's promise; the chunk fits the slot, which no copy is using.
         unsafe {
             if self.way == Way::ToDevice {
+                let copy = if chunk.len() < MIN_CHUNK_BYTES {
+                    copy_nonoverlapping
+                } else {
+                    copy_past_caches
+                };
                 for piece in self.host.within(chunk.clone()) {
-                    self.copy()(piece.host, pinned.add(piece.offset - chunk.start), piece.bytes);
+                    copy(piece.host, pinned.add(piece.offset - chunk.start), piece.bytes);
                 }
             }
             self.queue(pinned, chunk.start, chunk.len())?;
@@ -176,18 +179,15 @@ impl Lane<'_> {
             for piece in self.host.within(chunk.clone()) {
                 // SAFETY: the caller's promise; the chunk has arrived in the slot.
                 unsafe {
-                    self.copy()(pinned.add(piece.offset - chunk.start), piece.host, piece.bytes)
+                    copy_nonoverlapping(
+                        pinned.add(piece.offset - chunk.start),
+                        piece.host,
+                        piece.bytes,
+                    )
                 };
             }
         }
         Ok(())
-    }
-
-    /// How the host copies. The card reads much faster from memory than from a core's cache, and
-    /// a large download would not stay in the caches.
-    fn copy(&self) -> unsafe fn(*const u8, *mut u8, usize) {
-        let least = if self.way == Way::ToDevice { MIN_CHUNK_BYTES } else { UNCACHED_BYTES };
-        if self.host.span().len() < least { copy_nonoverlapping } else { copy_past_caches }
     }
 
     unsafe fn copy_directly(&self, chunk: Range<usize>) -> Result<()> {
@@ -212,7 +212,8 @@ impl Lane<'_> {
     }
 }
 
-/// Copies with stores that go straight to memory.
+/// Copies with stores that go straight to memory, from where the card reads much faster than from
+/// another core's cache.
 ///
 /// # Safety
 ///
