@@ -41,7 +41,7 @@ pub struct Config {
     /// The seed of all randomness.
     #[arg(long, default_value_t = 1, env = "CONFORMANCE_SEED")]
     pub seed: u64,
-    /// Also run the cases of more than 2^31 elements, which need up to 40 GiB.
+    /// Also run the cases of more than 2^31 elements, which need up to 18 GiB.
     #[arg(long)]
     pub large: bool,
     /// For runs under a memory checker: exact allocations, and fewer repetitions.
