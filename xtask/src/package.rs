@@ -36,9 +36,20 @@ pub(crate) fn run(sh: &Shell) -> Result<()> {
         cmd!(sh, "tar -xzf {root}/target/package/{name}-{VERSION}.crate").quiet().run()?;
         patches += &format!("{name}.path = '{name}-{VERSION}'\n");
     }
+    // A repository of its own holds the files as they are now, whatever the checkout's history.
+    let repository = outside.path().join("repository.git");
+    cmd!(sh, "git init --quiet --bare {repository}").quiet().run()?;
+    let git = || {
+        cmd!(
+            sh,
+            "git -C {root} --git-dir={repository} --work-tree=. -c user.name=xtask -c user.email="
+        )
+    };
+    git().args(["add", "--all"]).quiet().run()?;
+    git().args(["commit", "--quiet", "--no-gpg-sign", "--message=Snapshot"]).quiet().run()?;
     let packaged = format!("version = '{VERSION}'");
     for (source, rest) in
-        [(&packaged, &*patches), (&format!("git = 'file://{}'", root.display()), "")]
+        [(&packaged, &*patches), (&format!("git = 'file://{}'", repository.display()), "")]
     {
         write_program(sh, &root, source, rest)?;
         check_lacks(sh, &[], &["cudarc", "backend-cuda", "kernels"])?;
