@@ -29,9 +29,9 @@ after_set_up! {
     a_buffer_in_flight_cannot_be_touched "compile_fail,E0382" "let _copy = stream.upload_async(pinned, [4])?; pinned[0] = 1.0;"
     an_index_cannot_be_a_float "compile_fail,E0277" "x.argwhere::<f32>(stream)?;"
     integers_have_no_gradient "compile_fail,E0277" "stream.zeros::<i32>([4])?.tile_grad(stream, [2])?;"
-    a_scalar_has_the_elements_type "compile_fail,E0277" "x.select(stream, Predicate::gt(1_i32))?;"
+    a_scalar_has_the_elements_type "compile_fail,E0308" "x.select(stream, Predicate::gt(1_i32))?;"
     a_stream_is_of_one_backend "compile_fail,E0308" "fn mix<A: Tile<f32>, B: Tile<f32>>(x: Tensor<f32, A>, stream: &StreamHandle<B>) { x.tile(stream, [2]); }"
     an_argument_array_cannot_be_set_later "compile_fail,E0616" "ArgArray::<u64, _>::new(stream, &[1])?.param.len = 2;"
-    an_argument_array_holds_plain_values "compile_fail,E0277" "ArgArray::<&str, _>::new(stream, &[\"borrowed\"])?;"
+    an_argument_array_holds_plain_values "compile_fail,E0599" "ArgArray::<&str, _>::new(stream, &[\"borrowed\"])?;"
     a_launch_is_unsafe "compile_fail,E0133" "stream.launch([], [], |_| Ok(()))?;"
 }
