@@ -1,12 +1,12 @@
 //! The random parts of a case. Between them they reach every kernel's every path.
 
-use backend_api::DType;
+use backend_api::{DType, Element, Result, StreamHandle, TransferManager};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::arrangement::AxisArrangement;
-use super::{Arrangement, Values};
+use super::{Arrangement, Placed, Values};
 
 /// A kind of shape and view that takes kernels down paths of its own.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -146,6 +146,18 @@ pub(crate) struct Input {
     pub shape: Vec<usize>,
     pub values: Values,
     pub arrangement: Arrangement,
+}
+
+impl Input {
+    /// Puts the input on a device, as a view to read.
+    pub(crate) fn place<T: Element, D: TransferManager>(
+        &self,
+        stream: &StreamHandle<D>,
+    ) -> Result<Placed<T, D>> {
+        Placed::input(stream, &self.shape, &self.arrangement, &|dtype, shape| {
+            self.values.array(dtype, shape)
+        })
+    }
 }
 
 pub(crate) fn input(class: Class) -> impl Strategy<Value = Input> {

@@ -39,10 +39,7 @@ fn run<T: Element, D: Supports<T>>(
     index_type: DType,
     form: Form,
 ) -> Outcome {
-    let placed =
-        Placed::<T, D>::input(stream, &input.shape, &input.arrangement, &|dtype, shape| {
-            input.values.array(dtype, shape)
-        })?;
+    let placed = input.place::<T, D>(stream)?;
     let (view, hits) = (placed.view()?, Hits::nonzero(&placed.array));
     let expected = hits.coordinates(form, index_type, hits.flat.len(), 0);
     // The second time, a backend that guesses the count guesses right.
@@ -94,10 +91,7 @@ fn run_selection<T: Element, I: Index, D: TransferManager + Where<T, I>>(
     input: &Input,
     case: &SelectionCase,
 ) -> Outcome {
-    let placed =
-        Placed::<T, D>::input(stream, &input.shape, &input.arrangement, &|dtype, shape| {
-            input.values.array(dtype, shape)
-        })?;
+    let placed = input.place::<T, D>(stream)?;
     let (view, hits) = (placed.view()?, Hits::nonzero(&placed.array));
     let mut scratch = Scratch::new(stream, view.select_scratch_bytes(&Predicate::Nonzero)?)?;
     let selection = view.select_in(stream, Predicate::Nonzero, &mut scratch)?;

@@ -122,10 +122,7 @@ fn run<T: Element, D: Supports<T>>(
     against: &Against,
     others: Values,
 ) -> Outcome {
-    let placed =
-        Placed::<T, D>::input(stream, &input.shape, &input.arrangement, &|dtype, shape| {
-            input.values.array(dtype, shape)
-        })?;
+    let placed = input.place::<T, D>(stream)?;
     let (view, ends) = (placed.view()?, others.array(T::DTYPE, &[2]));
     let scalars = ends.to_vec::<T>();
     match against {

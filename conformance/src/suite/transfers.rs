@@ -30,10 +30,7 @@ fn run<T: Element, D: TransferManager>(
     input: &Input,
     path: usize,
 ) -> Outcome {
-    let placed =
-        Placed::<T, D>::input(stream, &input.shape, &input.arrangement, &|dtype, shape| {
-            input.values.array(dtype, shape)
-        })?;
+    let placed = input.place::<T, D>(stream)?;
     let (view, shape) = (placed.view()?, &input.shape);
     let found = match path {
         0 => {
