@@ -11,8 +11,10 @@ use fearless_simd::Level;
 
 use crate::simd::{Stores, largest_cache_bytes};
 
-/// Below this much memory traffic, calling for help costs more than it saves.
-const SHARED_BYTES: usize = 512 << 10;
+/// Below this much memory traffic, waking helpers costs more than it saves.
+const WAKING_BYTES: usize = 512 << 10;
+/// Below this much, so does sharing with helpers that are awake.
+const SHARING_BYTES: usize = 128 << 10;
 /// The least traffic in one task: claiming it costs little beside this.
 const BYTES_PER_TASK: usize = 32 << 10;
 /// A very large job is cut into only this many tasks a thread: longer stretches prefetch better.
@@ -20,10 +22,10 @@ const TASKS_PER_THREAD: usize = 32;
 /// Each thread's own cache holds about this much of a result.
 const CACHED_BYTES_PER_THREAD: usize = 2 << 20;
 
-/// How much of a result the shared cache can be expected to hold: half of it, and no more than a
+/// How much of a result the shared cache can be expected to hold: a third of it, and no more than a
 /// share of a server's, which other programs use too.
 static SHARED_CACHE_BYTES: LazyLock<usize> =
-    LazyLock::new(|| (largest_cache_bytes() / 2).min(64 << 20));
+    LazyLock::new(|| (largest_cache_bytes() / 3).min(64 << 20));
 
 /// The stream of [`Cpu`](crate::Cpu).
 #[derive(Clone)]
@@ -40,12 +42,12 @@ impl CpuStream {
     #[inline]
     pub(crate) fn split(&self, len: usize, bytes: usize, task: impl Fn(Range<usize>) + Sync) {
         let threads = self.crew.threads();
-        if bytes < SHARED_BYTES || threads.min(len) <= 1 {
+        let merits = bytes >= WAKING_BYTES || (bytes >= SHARING_BYTES && self.crew.is_at_hand());
+        if !merits || threads.min(len) <= 1 {
             return task(0..len);
         }
         let step = len.div_ceil((bytes / BYTES_PER_TASK).min(threads * TASKS_PER_THREAD));
-        self.crew
-            .for_each(threads, len.div_ceil(step), |i| task(i * step..len.min((i + 1) * step)));
+        self.crew.for_each(len.div_ceil(step), |i| task(i * step..len.min((i + 1) * step)));
     }
 
     /// How to write a result of `bytes`.

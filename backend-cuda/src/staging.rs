@@ -71,7 +71,7 @@ impl Staging {
             (start < span.end && failure.get().is_none())
                 .then(|| start..span.end.min(start + chunk_bytes))
         };
-        self.crew.share(span.len().div_ceil(chunk_bytes), &|| {
+        self.crew.share(span.len().div_ceil(chunk_bytes), &|_| {
             let mut lane = Lane { staging: self, stream, way, host, device, held: SmallVec::new() };
             // SAFETY: the caller's promise, and each chunk is claimed once.
             if let Err(error) = unsafe { lane.run(std::iter::from_fn(claim)) } {
