@@ -47,6 +47,14 @@ impl Builder {
         if spread.is_some() {
             axes = &axes[..axes.len() - 2];
         }
+        // Many copies of one number are stored from a register.
+        let is_fill = |axis: &Axis<2>| {
+            axis.strides[0] == 0
+                && matches!(run_bytes, 1 | 2 | 4 | 8)
+                && axis.size * run_bytes >= LONG_BYTES
+        };
+        let fill = axes.last().copied().filter(|axis| spread.is_none() && is_fill(axis));
+        axes = &axes[..axes.len() - fill.iter().len()];
         let moving =
             |axes: &[Axis<2>]| axes.iter().copied().filter(|a| a.strides[0] != 0).collect::<Axes>();
         let mut repeats = SmallVec::new();
@@ -66,7 +74,14 @@ impl Builder {
                 filled += size * bytes;
             }
         }
-        Self { first: Stage::new([0, 0], moving(axes), run_bytes), spread, repeats }
+        let first = match fill {
+            None => Stage::new([0, 0], moving(axes), run_bytes),
+            _ => Stage {
+                walk: Walk::new([0, 0], moving(axes).into_iter().chain(fill)),
+                bytes: run_bytes,
+            },
+        };
+        Self { first, spread, repeats }
     }
 
     /// # Safety
