@@ -44,6 +44,7 @@ impl<S: AsRef<[usize]>> IntoLayout for S {
     }
 }
 
+#[inline]
 fn element_count(shape: &[usize]) -> Result<usize> {
     // Saturation keeps a later 0 in force, whatever came before it.
     let len = shape.iter().fold(1, |len: usize, &size| len.saturating_mul(size));
@@ -55,12 +56,14 @@ fn element_count(shape: &[usize]) -> Result<usize> {
 
 impl Layout {
     /// The dense row-major layout of `shape`.
+    #[inline]
     pub fn dense(shape: impl AsRef<[usize]>) -> Result<Self> {
         let shape = shape.as_ref();
         Self::packed(shape, (0..shape.len()).rev())
     }
 
     /// The layout without gaps in which the axes vary from fastest to slowest as listed.
+    #[inline]
     pub(crate) fn packed(
         shape: &[usize],
         minor_to_major: impl Iterator<Item = usize>,
@@ -123,6 +126,7 @@ impl Layout {
     }
 
     /// Whether the elements lie side by side in row-major order.
+    #[inline]
     pub fn is_dense(&self) -> bool {
         Self::is_run(self.moving_axes().rev(), 1)
     }
@@ -162,6 +166,7 @@ impl Layout {
     }
 
     /// The bytes that the elements would take side by side.
+    #[inline]
     pub(crate) fn bytes(&self, element_bytes: usize) -> Result<usize> {
         let bytes = self.len.checked_mul(element_bytes).filter(|&b| b <= isize::MAX as usize);
         bytes.ok_or_else(|| Error::SizeOverflow { shape: self.shape.to_vec() })

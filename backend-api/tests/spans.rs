@@ -21,9 +21,9 @@ fn each_call_has_a_span_with_its_operands() -> Result<()> {
         tracing::subscriber::set_default(tracing_subscriber::registry().with(Recorder(sender)));
     let cpu = backend_cpu::Cpu::new();
     let stream = cpu.default_stream();
-    stream.download(
-        &stream.upload(&[1.0_f32; 3], [3])?.tile(stream, [2])?.argwhere::<i64>(stream)?,
-    )?;
+    let tiled = stream.upload(&[1.0_f32; 3], [3])?.tile(stream, [2])?;
+    stream.download(&tiled.select(stream, Predicate::Nonzero)?.argwhere::<i64>(stream)?)?;
+    tiled.count_nonzero(stream)?;
 
     let spans: Vec<_> = spans.try_iter().collect();
     for (name, detail) in [
@@ -31,6 +31,7 @@ fn each_call_has_a_span_with_its_operands() -> Result<()> {
         ("upload", "12"),
         ("tile", "f32[3]"),
         ("select", "f32[6]"),
+        ("find", "f32[6]"),
         ("write", "i64[6, 1]"),
         ("download", "48"),
         ("free", "48"),

@@ -18,6 +18,7 @@
 mod allocator;
 mod borrow;
 mod device;
+mod find;
 mod gather;
 mod grad;
 mod moves;

@@ -280,13 +280,13 @@ unsafe fn list_dense<S: Simd>(simd: S, word: u64, first: u16, list: Address) {
     }
 }
 
-/// Lists the position of each bit of `words`, of which few are set.
+/// Lists the position of each bit of `words`. It is quickest where few are set.
 ///
 /// # Safety
 ///
 /// `words` is whole groups, and `list` has room for their bits and 64 more entries.
 #[inline(always)]
-unsafe fn list_sparse<S: Simd>(simd: S, words: &[u64], mut list: Address) {
+pub(crate) unsafe fn list_sparse<S: Simd>(simd: S, words: &[u64], mut list: Address) {
     for (stretch, words) in words.chunks(64).enumerate() {
         let mut occupied = 0;
         for (i, group) in words.chunks_exact(GROUP).enumerate() {

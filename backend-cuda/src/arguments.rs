@@ -2,7 +2,8 @@
 
 use backend_api::plan::{Axis, Walk};
 use backend_api::{Error, Result};
-use kernels::{Counting, Index};
+use bytemuck::Zeroable;
+use kernels::{Column, Counting, Divisor, Index};
 
 /// The most elements in one operation: the first pass counts in this many bits, and the widest
 /// walk has as many axes. It is more than any card holds.
@@ -43,6 +44,22 @@ pub(crate) fn walk_of_rank<I: Index, const N: usize>(
     let axes =
         walk.axes().iter().rev().map(|axis| (axis.size, two(axis.strides, |stride| stride as i64)));
     kernels::Walk::new(two(walk.starts(), u64::from), axes, min_rank)
+}
+
+/// How to find the coordinates in `shape`, for as many axes from `first` on as a kernel takes.
+#[inline]
+pub(crate) fn columns<I: Index>(shape: &[usize], first: usize) -> I::Columns {
+    let (mut columns, mut step) = (I::Columns::zeroed(), 1);
+    // An empty input has no hits, and its other axes can be of any size.
+    if !shape.contains(&0) {
+        for (axis, &size) in shape[first..].iter().enumerate().rev() {
+            if let Some(column) = columns.as_mut().get_mut(axis) {
+                *column = Column { step: Divisor::new(step), size: Divisor::new(size) };
+            }
+            step *= size;
+        }
+    }
+    columns
 }
 
 /// The bits that are set in any address or stride of `walk`.

@@ -10,10 +10,15 @@ use parking_lot::Mutex;
 
 use crate::driver::{Handle, attribute, call, fetch};
 
+/// CUDA 12.3, the first whose graphs can hold an overlapping launch.
+const OVERLAPPING_DRIVER: i32 = 12_030;
+
 pub(crate) struct Context {
     pub raw: Handle<sys::CUctx_st>,
     pub card: sys::CUdevice,
     pub multiprocessors: usize,
+    /// Whether a kernel is launched while the one before it on its stream still runs.
+    pub overlaps_launches: bool,
     functions: [OnceLock<Handle<sys::CUfunc_st>>; MODULE_COUNT],
     modules: Mutex<Vec<Handle<sys::CUmod_st>>>,
     /// Keeps an adopted context alive. Without it, this holds the card's primary context.
@@ -57,10 +62,15 @@ impl Context {
     ) -> Result<Arc<Self>> {
         let multiprocessors =
             attribute(card, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
+        let major =
+            attribute(card, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        // SAFETY: the call has no precondition.
+        let driver = unsafe { fetch!(cuDriverGetVersion(_))? };
         Ok(Arc::new(Self {
             raw: Handle(raw()?),
             card,
             multiprocessors: multiprocessors as usize,
+            overlaps_launches: major >= 9 && driver >= OVERLAPPING_DRIVER,
             functions: [const { OnceLock::new() }; MODULE_COUNT],
             modules: Mutex::default(),
             adopted,
@@ -102,9 +112,10 @@ impl Context {
             return Ok(function.0);
         }
         let _span = tracing::debug_span!("load_kernel", name = ?module.name).entered();
+        let ptx = module.ptx(self.overlaps_launches);
         // SAFETY: the context is current, and the PTX and the name end with a 0 byte.
         let found = unsafe {
-            let loaded = fetch!(cuModuleLoadData(_, module.ptx.as_ptr().cast()))?;
+            let loaded = fetch!(cuModuleLoadData(_, ptx.as_ptr().cast()))?;
             modules.push(Handle(loaded));
             fetch!(cuModuleGetFunction(_, loaded, module.name.as_ptr()))?
         };

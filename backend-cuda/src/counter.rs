@@ -2,7 +2,7 @@
 //!
 //! Kernels on one stream run one at a time, so they can share these. Each pass takes a number, and
 //! sends its count, tagged with that number, to a ring in host memory. Nothing is leased: if a later
-//! pass overwrites the word first, the count is read from the scratch instead.
+//! pass overwrites the word first, the count is read from a scratch instead.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -19,16 +19,15 @@ use crate::allocator::PinnedBlock;
 use crate::capture::beside_captures;
 use crate::context::{Context, Current};
 use crate::driver::{call, fetch, has_ended};
+use crate::find::MAX_BLOCKS;
 
 const RING_LEN: u64 = 64;
-/// The most spans that one fused launch takes: it has a word for each.
-pub(crate) const MAX_FUSED_SPANS: usize = 512;
 /// How often a waiting host asks the driver whether the stream has stopped. Asking takes long
 /// enough to delay noticing the count.
 const QUERY_EVERY: Duration = Duration::from_micros(50);
 
 pub(crate) struct Counter {
-    /// The tally, and then the words for a fused launch's spans.
+    /// The tally, and then a word for each block of a [`find`](crate::find).
     words: Address,
     ring: PinnedBlock,
     passes: AtomicU64,
@@ -40,7 +39,7 @@ impl Counter {
         let (context, ring_bytes) = (Arc::clone(&stream.device.context), 8 * RING_LEN as usize);
         let ring = PinnedBlock::new(&context, ring_bytes)?;
         let ring = ring.ok_or(Error::OutOfHostMemory { requested_bytes: ring_bytes })?;
-        let bytes = 8 * (1 + MAX_FUSED_SPANS);
+        let bytes = 8 * (1 + MAX_BLOCKS);
         // SAFETY: the context is current, and each block is zeroed at the size it was made with.
         unsafe {
             (ring.address() as *mut u8).write_bytes(0, ring_bytes);
@@ -58,7 +57,7 @@ impl Counter {
         self.words
     }
 
-    pub(crate) fn span_counts(&self) -> Address {
+    pub(crate) fn block_counts(&self) -> Address {
         self.words + 8
     }
 

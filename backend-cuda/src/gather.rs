@@ -28,15 +28,16 @@ unsafe fn launch<I: Index>(stream: &CudaStream, plan: &GatherPlan) -> Option<Res
     let (row_units, scratch) = (units.len(), scratch::carve(plan.selected).0);
     // The kernel numbers the units of a batch, and those of the whole table.
     (row_units * Scratch::BATCH <= I::LIMIT && row_units * plan.rows <= I::LIMIT).then_some(())?;
-    let (fill, rows) = match plan.direction {
-        Direction::Gather { fill } => (Some(fill), plan.rows),
-        Direction::Scatter => (None, plan.rows.min(plan.selected.len)),
+    let hits = plan.rows.min(plan.selected.len);
+    let moved = hits * row_units;
+    let (fill, written) = match plan.direction {
+        Direction::Gather { fill } => (Some(fill), plan.rows * row_units),
+        Direction::Scatter => (None, moved),
     };
-    let moved = rows.min(plan.selected.len) * row_units;
-    let (sharing, blocks) = scratch::share(&scratch, moved * unit);
+    let (sharing, blocks) = scratch::share(&scratch, hits, row_units * unit);
     let block_units = (moved / ENOUGH_BLOCKS).clamp(BLOCK_UNITS[0], BLOCK_UNITS[1]);
     let grid_rows = (moved / blocks / block_units).clamp(1, row_units.min(1 << 15));
-    let blocks = blocks.max(scratch::padding_blocks(rows * row_units * unit) / grid_rows);
+    let blocks = blocks.max(scratch::padding_blocks(written * unit) / grid_rows);
     let arguments = kernels::Gather::<I> {
         fill: fill.unwrap_or_default(),
         scratch,

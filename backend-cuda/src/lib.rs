@@ -25,6 +25,7 @@ mod counter;
 mod device;
 mod discovery;
 mod driver;
+mod find;
 mod gather;
 mod grad;
 mod offsets;

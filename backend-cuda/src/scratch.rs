@@ -4,13 +4,11 @@ use backend_api::backend::Address;
 use backend_api::plan::Selected;
 use kernels::{Scratch, Sharing, THREADS, WARPS};
 
-use crate::counter::MAX_FUSED_SPANS;
-
 /// A small input is spread over about this many blocks.
 const FEW_SPANS: usize = 128;
-/// Up to this much input, few enough spans for one fused launch are worth more than the even finish
-/// of many.
-const FUSED_BYTES: usize = 128 << 20;
+/// A larger one keeps to as many as run at once, until each has this much to read.
+const WAVE_SPANS: usize = 512;
+const LONG_SPAN_BYTES: usize = 64 << 10;
 /// Each span costs about 2 ns, so a large input has at most this many until they are as long as they
 /// can be.
 const MANY_SPANS: usize = 4096;
@@ -22,13 +20,19 @@ const BLOCK_OUTPUT_BYTES: usize = 32 << 10;
 /// much output then gets only a warp.
 const CROWDING_SPANS: usize = 1024;
 const WARP_OUTPUT_BYTES: usize = 8 << 10;
+/// Only a span that lists its hits can go to one warp. Nearly all do up to one hit in this many.
+const LISTED_FROM: usize = 24;
 
 /// Where the parts of the storage lie, and its size.
 pub(crate) fn carve(Selected { scratch, dtype, len }: Selected) -> (Scratch, usize) {
     let one_round = ROUND_BYTES / dtype.bytes();
     let spread = (len / FEW_SPANS).clamp(one_round.min(16 * THREADS), one_round);
-    let most_spans = if len <= FUSED_BYTES / dtype.bytes() { MAX_FUSED_SPANS } else { MANY_SPANS };
-    let span_len = spread.max(len.div_ceil(most_spans)).next_power_of_two().min(Scratch::MAX_SPAN);
+    let in_one_wave = len.div_ceil(WAVE_SPANS).min(LONG_SPAN_BYTES / dtype.bytes());
+    let span_len = spread
+        .max(in_one_wave)
+        .max(len.div_ceil(MANY_SPANS))
+        .next_power_of_two()
+        .min(Scratch::MAX_SPAN);
     let spans = len.div_ceil(span_len).max(1);
     // Room for the most spans of any shorter input too, so that storage for one length suits those.
     let starts = spans.max(len.div_ceil(Scratch::SEGMENT).min(MANY_SPANS));
@@ -50,10 +54,11 @@ pub(crate) fn own_tally(scratch: &Scratch) -> Address {
     scratch.total + 8
 }
 
-/// How a second pass that writes `bytes` for its hits shares the spans, and its blocks.
-pub(crate) fn share(scratch: &Scratch, bytes: usize) -> (Sharing, usize) {
+/// How a second pass shares the spans, and its blocks, for about `hits` rows of `row_bytes`.
+pub(crate) fn share(scratch: &Scratch, hits: usize, row_bytes: usize) -> (Sharing, usize) {
+    let (bytes, is_listed) = (hits * row_bytes, hits <= scratch.len as usize / LISTED_FROM);
     let (spans, segments) = (scratch.spans as usize, scratch.span_len as usize / Scratch::SEGMENT);
-    if spans >= CROWDING_SPANS && bytes / spans <= WARP_OUTPUT_BYTES {
+    if spans >= CROWDING_SPANS && is_listed && bytes / spans <= WARP_OUTPUT_BYTES {
         return (Sharing { shift: 0, is_sparse: 1 }, spans.div_ceil(WARPS));
     }
     let shift = (bytes / spans / BLOCK_OUTPUT_BYTES).clamp(1, segments).ilog2();

@@ -1,16 +1,17 @@
 //! Launching Where's first pass.
 
 use backend_api::backend::{Address, Piece, Pieces};
-use backend_api::plan::{SelectPlan, Selected, Test};
+use backend_api::plan::{FindPlan, SelectPlan, Selected, Test};
 use backend_api::{DType, Element, Kind, Result, Select, TransferManager};
 use kernels::{
     Comparing, Counting, Divisor, Index, Notice, SelectDense, SelectStrided, SelectVectors, THREADS,
 };
 
 use crate::arguments::{self, address_bits, check_len, in_groups, narrow_or_wide, walk_of_rank};
-use crate::{Cuda, CudaStream, scratch};
+use crate::{Cuda, CudaStream, find, scratch};
 
-// SAFETY: the kernels write only the scratch and the stream's own words, and the total comes first.
+// SAFETY: the kernels write only the scratch, a table's own rows and the stream's words, and the total
+// comes first.
 unsafe impl<T: Element> Select<T> for Cuda {
     /// The pass's number on its stream, unless it was captured in a graph.
     type Receipt = Option<u64>;
@@ -27,6 +28,13 @@ unsafe impl<T: Element> Select<T> for Cuda {
     unsafe fn count(stream: &CudaStream, selected: Selected, pass: Option<u64>) -> Result<usize> {
         // SAFETY: the caller's promise.
         unsafe { count(stream, selected.scratch, pass) }
+    }
+
+    const MAX_FIND_LEN: usize = find::max_len(size_of::<T>());
+
+    unsafe fn find(stream: &CudaStream, plan: &FindPlan<'_>) -> Result<Option<usize>> {
+        // SAFETY: the caller's promise.
+        unsafe { find::find(stream, plan) }
     }
 }
 
@@ -46,7 +54,7 @@ unsafe fn count(stream: &CudaStream, total: Address, pass: Option<u64>) -> Resul
 /// # Safety
 ///
 /// As for [`Select::select`].
-pub(crate) unsafe fn select(stream: &CudaStream, plan: &SelectPlan) -> Result<Option<u64>> {
+unsafe fn select(stream: &CudaStream, plan: &SelectPlan) -> Result<Option<u64>> {
     let (counting, pass) = start(stream, plan)?;
     let (element, grid) = (element(plan.selected().dtype), [counting.scratch.spans as usize, 1]);
     // SAFETY: the caller's promise, and there is a block for each span.
@@ -81,7 +89,7 @@ pub(crate) unsafe fn select(stream: &CudaStream, plan: &SelectPlan) -> Result<Op
 }
 
 /// Finds the pass its words for counting.
-pub(crate) fn start(stream: &CudaStream, plan: &SelectPlan) -> Result<(Counting, Option<u64>)> {
+fn start(stream: &CudaStream, plan: &SelectPlan) -> Result<(Counting, Option<u64>)> {
     check_len("select", plan.selected().len)?;
     let (scratch, current) = (scratch::carve(plan.selected()).0, stream.enter()?);
     if stream.is_capturing(&current)? {
@@ -96,7 +104,7 @@ pub(crate) fn start(stream: &CudaStream, plan: &SelectPlan) -> Result<(Counting,
     Ok((Counting { scratch, notice, tally: counter.tally() }, Some(pass)))
 }
 
-pub(crate) fn element(dtype: DType) -> kernels::Element {
+fn element(dtype: DType) -> kernels::Element {
     use kernels::Element::{B8, B16, B32, B64, C64, C128};
     match (dtype.kind(), dtype.bytes()) {
         (Kind::Complex, 8) => C64,
@@ -105,19 +113,12 @@ pub(crate) fn element(dtype: DType) -> kernels::Element {
     }
 }
 
-pub(crate) fn is_dense(plan: &SelectPlan) -> bool {
+fn dense(plan: &SelectPlan, counting: Counting) -> Option<SelectDense> {
     let (walk, selected) = (plan.walk(), plan.selected());
     let is_one_run =
         walk.axes().len() == 1 && walk.inner().strides[0] == selected.dtype.bytes() as isize;
-    matches!(plan.test(), Test::Within { .. }) && (is_one_run || selected.len <= 1)
-}
-
-pub(crate) fn dense(plan: &SelectPlan, counting: Counting) -> Option<SelectDense> {
-    is_dense(plan).then(|| SelectDense {
-        counting,
-        test: test(plan),
-        input: plan.walk().starts()[0],
-    })
+    (matches!(plan.test(), Test::Within { .. }) && (is_one_run || selected.len <= 1))
+        .then(|| SelectDense { counting, test: test(plan), input: walk.starts()[0] })
 }
 
 fn vectors(plan: &SelectPlan, counting: Counting) -> Option<SelectVectors> {

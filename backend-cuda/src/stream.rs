@@ -125,22 +125,26 @@ impl CudaStream {
         let mut parameters = [std::ptr::from_ref(arguments).cast_mut().cast()];
         // The driver refuses a grid that is too large; a truncated one would pass.
         let [x, y, threads] = [blocks, rows, THREADS].map(|n| u32::try_from(n).unwrap_or(u32::MAX));
-        // SAFETY: the caller's promise, and `Kernel<A>` takes one `A`, which the driver copies.
-        unsafe {
-            call!(cuLaunchKernel(
-                function,
-                x,
-                y,
-                1,
-                threads,
-                1,
-                1,
-                0,
-                self.raw.0,
-                parameters.as_mut_ptr(),
-                null_mut()
-            ))
-        }
+        // SAFETY: zero is a valid attribute.
+        let mut overlap: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
+        overlap.id =
+            sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+        overlap.value.programmaticStreamSerializationAllowed = 1;
+        let config = sys::CUlaunchConfig {
+            gridDimX: x,
+            gridDimY: y,
+            gridDimZ: 1,
+            blockDimX: threads,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: 0,
+            hStream: self.raw.0,
+            attrs: &mut overlap,
+            numAttrs: self.device.context.overlaps_launches.into(),
+        };
+        // SAFETY: the caller's promise, and `Kernel<A>` takes one `A`, which the driver copies. Where
+        // launches overlap, the kernel was loaded in the form that waits for its predecessor.
+        unsafe { call!(cuLaunchKernelEx(&config, function, parameters.as_mut_ptr(), null_mut())) }
     }
 }
 

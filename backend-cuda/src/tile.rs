@@ -14,8 +14,9 @@ const FEW_TRANSPOSED_UNITS: usize = 1 << 18;
 /// Memory writes this much without reading it first.
 const SECTOR_BYTES: u64 = 32;
 /// The least that a block writes: with whole sectors of wide units, and otherwise.
-const BLOCK_BYTES: [usize; 2] = [8 << 10, 32 << 10];
-/// What pays for finding one of a thread's units along one axis of the pattern.
+const BLOCK_BYTES: [usize; 2] = [8 << 10, 40 << 10];
+/// What pays for finding one of a thread's units along one axis of the pattern. The outermost
+/// takes no division, and is free.
 const SET_UP_BYTES: usize = 1 << 10;
 /// A smaller chunk would leave most of its block idle.
 const MIN_CHUNK_BYTES: usize = 512;
@@ -139,9 +140,9 @@ fn jobs_per_block(
     resident_blocks: usize,
 ) -> usize {
     let units_per_thread = TileChunks::chunk_bytes(unit) / THREADS / unit;
-    let set_up = SET_UP_BYTES * units_per_thread * pattern.axes().len();
+    let set_up = SET_UP_BYTES * units_per_thread * pattern.axes().len().saturating_sub(1);
     let block_bytes =
         (BLOCK_BYTES[0] + set_up).max(BLOCK_BYTES[usize::from(unit < 4 || !is_aligned)]);
     let most = (block_bytes / chunks.bytes).clamp(1, TileChunks::MAX_JOBS);
-    chunks.jobs.len().div_ceil(resident_blocks / 2).min(most)
+    chunks.jobs.len().div_ceil(resident_blocks / 4).min(most)
 }

@@ -1,15 +1,11 @@
 //! Launching Where's second pass.
 
-use backend_api::plan::{OffsetsPlan, SelectPlan, WritePlan};
+use backend_api::plan::{OffsetsPlan, WritePlan};
 use backend_api::{Element, Result, Where};
-use bytemuck::Zeroable;
-use kernels::{Column, Divisor, Index, SelectAndWrite, Table, WARPS, Write};
+use kernels::{Divisor, Index, Table, WARPS, Write};
 
-use crate::counter::MAX_FUSED_SPANS;
-use crate::{Cuda, CudaStream, offsets, scratch, select};
-
-/// A fused launch writes even for a bad guess. Up to this size, that costs about what a good one saves.
-const MAX_FUSED_OUTPUT_BYTES: usize = 16 << 20;
+use crate::arguments::columns;
+use crate::{Cuda, CudaStream, offsets, scratch};
 
 // SAFETY: the kernels write each row once, as a hit or as padding, unless a guess was bad.
 unsafe impl<T: Element, I: backend_api::Index> Where<T, I> for Cuda {
@@ -22,51 +18,12 @@ unsafe impl<T: Element, I: backend_api::Index> Where<T, I> for Cuda {
         // SAFETY: the caller's promise.
         unsafe { offsets::write(stream, plan) }
     }
-
-    unsafe fn select_and_write(
-        stream: &CudaStream,
-        select: &SelectPlan,
-        write: &WritePlan,
-    ) -> Result<Option<u64>> {
-        // SAFETY: the caller's promise.
-        unsafe { select_and_write(stream, select, write) }
-    }
-}
-
-unsafe fn select_and_write(
-    stream: &CudaStream,
-    first: &SelectPlan,
-    second: &WritePlan,
-) -> Result<Option<u64>> {
-    let spans = scratch::carve(first.selected()).0.spans as usize;
-    // The fused kernel writes before it knows the count, so the layout must not depend on that.
-    let fuses = spans <= MAX_FUSED_SPANS
-        && select::is_dense(first)
-        && second.is_row_major()
-        && second.rows * second.row_stride as usize <= MAX_FUSED_OUTPUT_BYTES
-        && fits::<u32>(second);
-    if fuses
-        && let (counting, Some(epoch)) = select::start(stream, first)?
-        && let Some(select) = select::dense(first, counting)
-    {
-        let counts = stream.counter(&stream.enter()?)?.span_counts();
-        let arguments = SelectAndWrite { select, counts, epoch, table: table(second, 0) };
-        let kernel = kernels::select_and_write(select::element(first.selected().dtype));
-        // SAFETY: the caller's promise, and there is a block and a word for each span.
-        return unsafe { stream.launch(kernel, [spans, 1], &arguments) }.map(|()| Some(epoch));
-    }
-    // SAFETY: the caller's promise.
-    unsafe { select::select(stream, first).and_then(|pass| write(stream, second).map(|()| pass)) }
-}
-
-fn fits<I: Index>(plan: &WritePlan) -> bool {
-    plan.selected.len <= I::LIMIT && plan.shape.len() <= I::COLUMNS
 }
 
 unsafe fn write(stream: &CudaStream, plan: &WritePlan) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe {
-        if fits::<u32>(plan) {
+        if plan.selected.len <= u32::LIMIT && plan.shape.len() <= u32::COLUMNS {
             write_in::<u32>(stream, plan)
         } else {
             write_in::<u64>(stream, plan)
@@ -77,7 +34,7 @@ unsafe fn write(stream: &CudaStream, plan: &WritePlan) -> Result<()> {
 unsafe fn write_in<I: Index>(stream: &CudaStream, plan: &WritePlan) -> Result<()> {
     let scratch = scratch::carve(plan.selected).0;
     let row_bytes = plan.shape.len() * plan.index_bytes;
-    let (sharing, blocks) = scratch::share(&scratch, plan.rows.min(plan.selected.len) * row_bytes);
+    let (sharing, blocks) = scratch::share(&scratch, plan.rows.min(plan.selected.len), row_bytes);
     let blocks = blocks.max(if plan.guess.is_none() {
         scratch::padding_blocks(plan.rows * row_bytes)
     } else {
@@ -102,16 +59,6 @@ unsafe fn write_in<I: Index>(stream: &CudaStream, plan: &WritePlan) -> Result<()
 /// As many of the plan's columns, from `first_column` on, as a table holds.
 fn table<I: Index>(plan: &WritePlan, first_column: usize) -> Table<I> {
     let rank = (plan.shape.len() - first_column).min(I::COLUMNS);
-    let mut columns = I::Columns::zeroed();
-    // An empty input has no hits, and its other axes can be of any size.
-    let sizes = plan.shape.iter().map(|&size| if plan.selected.len == 0 { 1 } else { size });
-    let mut step = 1;
-    for (column, size) in sizes.enumerate().skip(first_column).rev() {
-        if let Some(slot) = columns.as_mut().get_mut(column - first_column) {
-            *slot = Column { step: Divisor::new(step), size: Divisor::new(size) };
-        }
-        step *= size;
-    }
     let is_row_major = plan.is_row_major() && rank == plan.shape.len();
     let period = if is_row_major { rank } else { 1 };
     // The fewest pieces of 64 coordinates that hold whole rows, and then as many as keep a block busy.
@@ -129,6 +76,6 @@ fn table<I: Index>(plan: &WritePlan, first_column: usize) -> Table<I> {
         is_flat: (plan.shape.len() == 1).into(),
         strands: strands.map(|strands| strands as u32),
         rows_per_cycle: strands.map(|strands| (64 * strands / period) as u32),
-        columns,
+        columns: columns::<I>(&plan.shape, first_column),
     }
 }

@@ -23,7 +23,7 @@ __device__ inline uint2 list_segments(const Span& span, u32& segment, u32 end, u
   u32 words[EACH], own = segment + lane();
 #pragma unroll
   for (u32 i = 0; i < EACH; i++) words[i] = segment + i * WARPS + warp() < end ? span.bits()[32 * (segment + i * WARPS) + threadIdx.x] : 0;
-  u32 first = span.segment_starts[segment], after = own + 1 < span.len / SEGMENT ? span.segment_starts[own + 1] : span.count;
+  u32 first = span.segment_starts()[segment], after = own + 1 < span.len / SEGMENT ? span.segment_starts()[own + 1] : span.count;
   u32 taken = __popc(__ballot_sync(ALL_LANES, own < end && after - first <= BATCH));
 #pragma unroll 1
   for (u32 index = warp(); index < taken; index += WARPS) {

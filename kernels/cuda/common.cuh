@@ -13,11 +13,20 @@ constexpr u32 THREADS = 256;
 constexpr u32 WARPS = THREADS / 32;
 constexpr u32 ALL_LANES = ~0u;
 
+// From sm_90 on, a kernel may start before the one ahead of it on its stream has ended, so it waits
+// here before it touches memory. The loader uncomments the instruction for such a card.
+__device__ inline void await_predecessor() { asm volatile("// sm_90: griddepcontrol.wait;" ::: "memory"); }
+
 // Declares a file's one entry point. `cargo xtask ptx` compiles the file once for each combination
 // on its "variants:" line, and defines NAME. The kernel gets few enough registers for RESIDENT of
 // its blocks to share a multiprocessor.
-#define KERNEL(RESIDENT, ...) \
-  extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) NAME(const __grid_constant__ __VA_ARGS__ args)
+#define KERNEL(RESIDENT, ...)                                                                                      \
+  __device__ __forceinline__ void run(const __VA_ARGS__& args);                                                    \
+  extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) NAME(const __grid_constant__ __VA_ARGS__ args) { \
+    await_predecessor();                                                                                           \
+    run(args);                                                                                                     \
+  }                                                                                                                \
+  __device__ __forceinline__ void run(const __VA_ARGS__& args)
 
 template <bool CHOICE, class A, class B> struct Either { using Type = A; };
 template <class A, class B> struct Either<false, A, B> { using Type = B; };
@@ -34,8 +43,8 @@ template <class T> __device__ T* at(u64 address) {
   return pointer;
 }
 
-// Reads memory that nothing writes during the kernel.
-template <class T> __device__ T read(u64 address) { return __ldg(at<const T>(address)); }
+// Not `__ldg`, whose loads the compiler may move ahead of `await_predecessor`.
+template <class T> __device__ T read(u64 address) { return __ldca(at<const T>(address)); }
 
 // Starts to fetch the line at `address`.
 __device__ inline void prefetch(u64 address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
@@ -81,4 +90,15 @@ __device__ inline Sums sum_over_warps(u32 value, u32 (&shared)[WARPS]) {
     sums.total += shared[other];
   }
   return sums;
+}
+
+// Lists `first` plus the place of each bit of `word`, up to `end`, and returns where that starts.
+// It goes from the top bit down, which takes one instruction to find.
+__device__ inline u16* list_backwards(u32 word, u32 first, u16* end) {
+  while (word) {
+    u32 top = 31 - __clz(word);
+    *--end = first + top;
+    word ^= 1u << top;
+  }
+  return end;
 }

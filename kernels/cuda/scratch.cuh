@@ -10,16 +10,18 @@ constexpr u32 MAX_SPAN = 1 << 16;  // positions fit a u16
 constexpr u32 SEGMENT = 1024;      // a word of bits for each lane of a warp
 constexpr u32 SPARSE = 16;         // a span is sparse up to one hit in this many elements
 
-// One span's hits, in global or in shared memory.
+__device__ inline bool is_sparse(u32 count, u32 span_len) { return count <= span_len / SPARSE; }
+
+// One span's hits.
 struct Span {
   u64 first_element, first_hit;
   u32 len, count;  // `len` counts the last span as whole
-  const void* slot;
-  const u16* segment_starts;
+  u64 slot, segments;
 
-  __device__ bool is_listed() const { return count <= len / SPARSE; }
-  __device__ const u16* list() const { return static_cast<const u16*>(slot); }
-  __device__ const u32* bits() const { return static_cast<const u32*>(slot); }
+  __device__ bool is_listed() const { return is_sparse(count, len); }
+  __device__ const u16* list() const { return at<u16>(slot); }
+  __device__ const u32* bits() const { return at<u32>(slot); }
+  __device__ const u16* segment_starts() const { return at<u16>(segments); }
 };
 
 struct Scratch {
@@ -36,7 +38,7 @@ struct Scratch {
   __device__ u32 len_of(u32 span) const { return min(u64(span_len), len - u64(span) * span_len); }
 
   __device__ Span span(u32 index, u64 first_hit, u32 count) const {
-    return {u64(index) * span_len, first_hit, span_len, count, at<void>(slot(index)), at<u16>(segments(index))};
+    return {u64(index) * span_len, first_hit, span_len, count, slot(index), segments(index)};
   }
 
   __device__ Span span(u32 index) const {
@@ -44,14 +46,3 @@ struct Scratch {
     return span(index, first, end - first);
   }
 };
-
-// Lists `first` plus the place of each bit of `word`, up to `end`, and returns where that starts.
-// It goes from the top bit down, which takes one instruction to find.
-__device__ inline u16* list_backwards(u32 word, u32 first, u16* end) {
-  while (word) {
-    u32 top = 31 - __clz(word);
-    *--end = first + top;
-    word ^= 1u << top;
-  }
-  return end;
-}

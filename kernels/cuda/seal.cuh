@@ -1,16 +1,7 @@
 // The end of Where's first pass: from a span's bits in shared memory to its slot, and the counts.
 #pragma once
+#include "notice.cuh"
 #include "scratch.cuh"
-
-// Where the count goes besides the scratch: a word of host memory, if `address` is not 0.
-struct Notice {
-  u64 address, tag;
-
-  __device__ void send(const Scratch& scratch, u64 count) const {
-    if (address) *at<volatile u64>(address) = tag | count;
-    *at<u64>(scratch.total) = count;
-  }
-};
 
 struct Counting {
   Scratch scratch;
@@ -47,8 +38,8 @@ struct SpanBits {
   }
 
   // Counts the bits, which are `lead` elements late, and lists them if they are few. It follows a
-  // barrier and ends with one. The result has no first hit yet.
-  __device__ Span seal(const Scratch& scratch, u32 index, u32 lead) {
+  // barrier and ends with one.
+  __device__ u32 seal(const Scratch& scratch, u32 lead) {
     // Each thread takes one vector of bits, or two of the longest span.
     u128* vectors = reinterpret_cast<u128*>(bits);
     bool takes_two = scratch.span_len > 128 * THREADS;
@@ -67,9 +58,7 @@ struct SpanBits {
     Sums sums = sum_over_warps(end, warp_sums);
     u32 start = sums.before + end - mine;
 
-    Span span{u64(index) * scratch.span_len, 0, scratch.span_len, sums.total, bits, segment_starts};
-    if (span.is_listed()) {
-      span.slot = list;
+    if (is_sparse(sums.total, scratch.span_len)) {
       u16* listed = list + start + mine;
 #pragma unroll
       for (int i = 7; i >= 0; i--) listed = list_backwards(word(i), 128 * first + 32 * i, listed);
@@ -79,18 +68,18 @@ struct SpanBits {
       if (lead && takes_two) vectors[first + 1] = taken[1].whole;
     }
     __syncthreads();
-    return span;
+    return sums.total;
   }
 
-  __device__ void save(const Scratch& scratch, u32 index, const Span& span) const {
-    if (span.is_listed()) {
+  __device__ void save(const Scratch& scratch, u32 index, u32 count) const {
+    if (is_sparse(count, scratch.span_len)) {
 #pragma unroll 1
-      for (u32 i = threadIdx.x; i < span.count; i += THREADS) at<u16>(scratch.slot(index))[i] = list[i];
+      for (u32 i = threadIdx.x; i < count; i += THREADS) at<u16>(scratch.slot(index))[i] = list[i];
       return;
     }
 #pragma unroll 1
-    for (u32 i = threadIdx.x; i < span.len / 128; i += THREADS) at<u128>(scratch.slot(index))[i] = reinterpret_cast<const u128*>(bits)[i];
-    if (threadIdx.x < span.len / SEGMENT) at<u16>(scratch.segments(index))[threadIdx.x] = segment_starts[threadIdx.x];
+    for (u32 i = threadIdx.x; i < scratch.span_len / 128; i += THREADS) at<u128>(scratch.slot(index))[i] = reinterpret_cast<const u128*>(bits)[i];
+    if (threadIdx.x < scratch.span_len / SEGMENT) at<u16>(scratch.segments(index))[threadIdx.x] = segment_starts[threadIdx.x];
   }
 };
 
@@ -136,19 +125,21 @@ __device__ inline void finish_span(const Counting& counting, SpanBits& shared, u
   const Scratch& scratch = counting.scratch;
   __shared__ bool is_last;
   __syncthreads();
-  Span span = shared.seal(scratch, blockIdx.x, lead);
+  u32 count = shared.seal(scratch, lead);
   if (threadIdx.x == 0) {
-    at<u64>(scratch.starts)[blockIdx.x + 1] = span.count;
+    at<u64>(scratch.starts)[blockIdx.x + 1] = count;
     __threadfence();
-    u64 before = atomicAdd(at<u64>(counting.tally), 1ull << BLOCKS_SHIFT | span.count);
+    u64 before = atomicAdd(at<u64>(counting.tally), 1ull << BLOCKS_SHIFT | count);
     is_last = before >> BLOCKS_SHIFT == scratch.spans - 1;
     if (is_last) {
       __threadfence();
-      counting.notice.send(scratch, before % (1ull << BLOCKS_SHIFT) + span.count);
+      u64 total = before % (1ull << BLOCKS_SHIFT) + count;
+      counting.notice.send(total);
+      *at<u64>(scratch.total) = total;
       *at<u64>(counting.tally) = 0;
     }
   }
-  shared.save(scratch, blockIdx.x, span);
+  shared.save(scratch, blockIdx.x, count);
   __syncthreads();
   if (is_last) sum_counts(scratch, shared);
 }

@@ -3,16 +3,6 @@
 #include "batches.cuh"
 #include "walk.cuh"
 
-// One coordinate of element n is n / step % size.
-template <class Index> struct Column {
-  Divisor<Index> step, size;
-
-  __device__ Index of(Index element) const {
-    Index steps = step.quotient(element);
-    return size.take(steps);
-  }
-};
-
 template <class Index> struct Table {
   u64 output;
   i64 row_stride, column_stride;

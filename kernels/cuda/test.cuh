@@ -56,7 +56,7 @@ template <class E> struct Tester {
   __device__ u32 inverted(u32 bits) const { return (bits ^ test.invert) & ((1u << E::PER_VECTOR) - 1); }
 
   // A bit for each element, from the answers for its lanes.
-  __device__ u32 collect(const Word (&answers)[WORDS]) const {
+  __device__ static u32 collect(const Word (&answers)[WORDS]) {
     if constexpr (LANE_BITS == 8) return (eight(answers[0], answers[1]) + (eight(answers[2], answers[3]) << 8)) >> 7;
     if constexpr (LANE_BITS == 16) return eight(__byte_perm(answers[0], answers[1], 0x7531), __byte_perm(answers[2], answers[3], 0x7531)) >> 7;
     u32 bits = 0;

@@ -51,14 +51,13 @@ struct Gatherer {
       steps[i] = min(word * UNITS_PER_WORD + i % UNITS_PER_WORD, pattern.len - 1);
       offsets[i] = pattern.starts.first;
     }
-    const Axis<u32>* axis = pattern.axes;
 #pragma unroll 1
-    for (; axis + 1 < pattern.axes + pattern.rank; axis++) {
+    for (u32 axis = 0; axis + 1 < pattern.rank; axis++) {
 #pragma unroll
-      for (u32 i = 0; i < UNITS; i++) offsets[i] += axis->by.take(steps[i]) * u32(axis->strides[0]);
+      for (u32 i = 0; i < UNITS; i++) offsets[i] += pattern.axes[axis].by.take(steps[i]) * u32(pattern.axes[axis].strides[0]);
     }
 #pragma unroll
-    for (u32 i = 0; i < UNITS; i++) offsets[i] += steps[i] * u32(axis->strides[0]);
+    for (u32 i = 0; i < UNITS; i++) offsets[i] += steps[i] * u32(pattern.outer_strides[0]);
   }
 
   template <class T> __device__ void gather(u64 source, T (&words)[WORDS]) const {

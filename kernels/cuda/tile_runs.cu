@@ -5,7 +5,7 @@
 KERNEL(8, Walk<INDEX>) {
 #pragma unroll 1
   for (INDEX i = INDEX(blockIdx.x) * THREADS + threadIdx.x; i < args.len; i += INDEX(gridDim.x) * THREADS) {
-    Addresses unit = args.at(i);
+    Addresses unit = args.at<6>(i);
     *at<UNIT>(unit.second) = read<UNIT>(unit.first);
   }
 }

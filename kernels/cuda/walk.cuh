@@ -19,6 +19,16 @@ template <class Index> struct Divisor {
   }
 };
 
+// One coordinate of element n is n / step % size.
+template <class Index> struct Column {
+  Divisor<Index> step, size;
+
+  __device__ Index of(Index element) const {
+    Index steps = step.quotient(element);
+    return size.take(steps);
+  }
+};
+
 struct Addresses {
   u64 first, second;
 };
@@ -40,13 +50,16 @@ template <class Index> struct Walk {
   Axis<Index> axes[sizeof(Index) == 4 ? 12 : 40];
 
   // The addresses at step `index` of the loops from `axis` outwards.
-  __device__ Addresses at(Index index, u32 axis = 0) const {
+  // The first UNROLLED of them take more code, and less time to fetch.
+  template <u32 UNROLLED = 1> __device__ Addresses at(Index index, u32 axis = 0) const {
     Addresses addresses = starts;
-    if (axis + 1 < u32(rank)) {
+#pragma unroll
+    for (u32 i = 0; i < UNROLLED; i++, axis++) {
+      if (axis + 1 >= u32(rank)) return along_outermost(addresses, index);
       addresses = axes[axis].advance(addresses, axes[axis].by.take(index));
-#pragma unroll 1
-      while (++axis + 1 < u32(rank)) addresses = axes[axis].advance(addresses, axes[axis].by.take(index));
     }
+#pragma unroll 1
+    for (; axis + 1 < u32(rank); axis++) addresses = axes[axis].advance(addresses, axes[axis].by.take(index));
     return along_outermost(addresses, index);
   }
 

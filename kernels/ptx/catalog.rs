@@ -3,121 +3,120 @@
 use crate::Module;
 
 /// The number of modules.
-pub const MODULE_COUNT: usize = 78;
+pub const MODULE_COUNT: usize = 77;
+
+pub(crate) static FIND: [Module; 5] = [
+    Module { id: 0, name: c"find_u8", ptx: concat!(include_str!("find_u8.ptx"), "\0") },
+    Module { id: 1, name: c"find_u16", ptx: concat!(include_str!("find_u16.ptx"), "\0") },
+    Module { id: 2, name: c"find_u32", ptx: concat!(include_str!("find_u32.ptx"), "\0") },
+    Module { id: 3, name: c"find_u64", ptx: concat!(include_str!("find_u64.ptx"), "\0") },
+    Module { id: 4, name: c"find_u128", ptx: concat!(include_str!("find_u128.ptx"), "\0") },
+];
 
 pub(crate) static GATHER: [Module; 10] = [
-    Module { id: 0, name: c"gather_u8_u32", ptx: concat!(include_str!("gather_u8_u32.ptx"), "\0") },
-    Module { id: 1, name: c"gather_u8_u64", ptx: concat!(include_str!("gather_u8_u64.ptx"), "\0") },
-    Module { id: 2, name: c"gather_u16_u32", ptx: concat!(include_str!("gather_u16_u32.ptx"), "\0") },
-    Module { id: 3, name: c"gather_u16_u64", ptx: concat!(include_str!("gather_u16_u64.ptx"), "\0") },
-    Module { id: 4, name: c"gather_u32_u32", ptx: concat!(include_str!("gather_u32_u32.ptx"), "\0") },
-    Module { id: 5, name: c"gather_u32_u64", ptx: concat!(include_str!("gather_u32_u64.ptx"), "\0") },
-    Module { id: 6, name: c"gather_u64_u32", ptx: concat!(include_str!("gather_u64_u32.ptx"), "\0") },
-    Module { id: 7, name: c"gather_u64_u64", ptx: concat!(include_str!("gather_u64_u64.ptx"), "\0") },
-    Module { id: 8, name: c"gather_u128_u32", ptx: concat!(include_str!("gather_u128_u32.ptx"), "\0") },
-    Module { id: 9, name: c"gather_u128_u64", ptx: concat!(include_str!("gather_u128_u64.ptx"), "\0") },
+    Module { id: 5, name: c"gather_u8_u32", ptx: concat!(include_str!("gather_u8_u32.ptx"), "\0") },
+    Module { id: 6, name: c"gather_u8_u64", ptx: concat!(include_str!("gather_u8_u64.ptx"), "\0") },
+    Module { id: 7, name: c"gather_u16_u32", ptx: concat!(include_str!("gather_u16_u32.ptx"), "\0") },
+    Module { id: 8, name: c"gather_u16_u64", ptx: concat!(include_str!("gather_u16_u64.ptx"), "\0") },
+    Module { id: 9, name: c"gather_u32_u32", ptx: concat!(include_str!("gather_u32_u32.ptx"), "\0") },
+    Module { id: 10, name: c"gather_u32_u64", ptx: concat!(include_str!("gather_u32_u64.ptx"), "\0") },
+    Module { id: 11, name: c"gather_u64_u32", ptx: concat!(include_str!("gather_u64_u32.ptx"), "\0") },
+    Module { id: 12, name: c"gather_u64_u64", ptx: concat!(include_str!("gather_u64_u64.ptx"), "\0") },
+    Module { id: 13, name: c"gather_u128_u32", ptx: concat!(include_str!("gather_u128_u32.ptx"), "\0") },
+    Module { id: 14, name: c"gather_u128_u64", ptx: concat!(include_str!("gather_u128_u64.ptx"), "\0") },
 ];
 
 pub(crate) static GRAD: [Module; 8] = [
-    Module { id: 10, name: c"grad_f16_u32", ptx: concat!(include_str!("grad_f16_u32.ptx"), "\0") },
-    Module { id: 11, name: c"grad_f16_u64", ptx: concat!(include_str!("grad_f16_u64.ptx"), "\0") },
-    Module { id: 12, name: c"grad_bf16_u32", ptx: concat!(include_str!("grad_bf16_u32.ptx"), "\0") },
-    Module { id: 13, name: c"grad_bf16_u64", ptx: concat!(include_str!("grad_bf16_u64.ptx"), "\0") },
-    Module { id: 14, name: c"grad_f32_u32", ptx: concat!(include_str!("grad_f32_u32.ptx"), "\0") },
-    Module { id: 15, name: c"grad_f32_u64", ptx: concat!(include_str!("grad_f32_u64.ptx"), "\0") },
-    Module { id: 16, name: c"grad_f64_u32", ptx: concat!(include_str!("grad_f64_u32.ptx"), "\0") },
-    Module { id: 17, name: c"grad_f64_u64", ptx: concat!(include_str!("grad_f64_u64.ptx"), "\0") },
+    Module { id: 15, name: c"grad_f16_u32", ptx: concat!(include_str!("grad_f16_u32.ptx"), "\0") },
+    Module { id: 16, name: c"grad_f16_u64", ptx: concat!(include_str!("grad_f16_u64.ptx"), "\0") },
+    Module { id: 17, name: c"grad_bf16_u32", ptx: concat!(include_str!("grad_bf16_u32.ptx"), "\0") },
+    Module { id: 18, name: c"grad_bf16_u64", ptx: concat!(include_str!("grad_bf16_u64.ptx"), "\0") },
+    Module { id: 19, name: c"grad_f32_u32", ptx: concat!(include_str!("grad_f32_u32.ptx"), "\0") },
+    Module { id: 20, name: c"grad_f32_u64", ptx: concat!(include_str!("grad_f32_u64.ptx"), "\0") },
+    Module { id: 21, name: c"grad_f64_u32", ptx: concat!(include_str!("grad_f64_u32.ptx"), "\0") },
+    Module { id: 22, name: c"grad_f64_u64", ptx: concat!(include_str!("grad_f64_u64.ptx"), "\0") },
 ];
 
 pub(crate) static OFFSETS: [Module; 1] = [
-    Module { id: 18, name: c"offsets", ptx: concat!(include_str!("offsets.ptx"), "\0") },
-];
-
-pub(crate) static SELECT_AND_WRITE: [Module; 6] = [
-    Module { id: 19, name: c"select_and_write_b8", ptx: concat!(include_str!("select_and_write_b8.ptx"), "\0") },
-    Module { id: 20, name: c"select_and_write_b16", ptx: concat!(include_str!("select_and_write_b16.ptx"), "\0") },
-    Module { id: 21, name: c"select_and_write_b32", ptx: concat!(include_str!("select_and_write_b32.ptx"), "\0") },
-    Module { id: 22, name: c"select_and_write_b64", ptx: concat!(include_str!("select_and_write_b64.ptx"), "\0") },
-    Module { id: 23, name: c"select_and_write_c64", ptx: concat!(include_str!("select_and_write_c64.ptx"), "\0") },
-    Module { id: 24, name: c"select_and_write_c128", ptx: concat!(include_str!("select_and_write_c128.ptx"), "\0") },
+    Module { id: 23, name: c"offsets", ptx: concat!(include_str!("offsets.ptx"), "\0") },
 ];
 
 pub(crate) static SELECT_DENSE: [Module; 6] = [
-    Module { id: 25, name: c"select_dense_b8", ptx: concat!(include_str!("select_dense_b8.ptx"), "\0") },
-    Module { id: 26, name: c"select_dense_b16", ptx: concat!(include_str!("select_dense_b16.ptx"), "\0") },
-    Module { id: 27, name: c"select_dense_b32", ptx: concat!(include_str!("select_dense_b32.ptx"), "\0") },
-    Module { id: 28, name: c"select_dense_b64", ptx: concat!(include_str!("select_dense_b64.ptx"), "\0") },
-    Module { id: 29, name: c"select_dense_c64", ptx: concat!(include_str!("select_dense_c64.ptx"), "\0") },
-    Module { id: 30, name: c"select_dense_c128", ptx: concat!(include_str!("select_dense_c128.ptx"), "\0") },
+    Module { id: 24, name: c"select_dense_b8", ptx: concat!(include_str!("select_dense_b8.ptx"), "\0") },
+    Module { id: 25, name: c"select_dense_b16", ptx: concat!(include_str!("select_dense_b16.ptx"), "\0") },
+    Module { id: 26, name: c"select_dense_b32", ptx: concat!(include_str!("select_dense_b32.ptx"), "\0") },
+    Module { id: 27, name: c"select_dense_b64", ptx: concat!(include_str!("select_dense_b64.ptx"), "\0") },
+    Module { id: 28, name: c"select_dense_c64", ptx: concat!(include_str!("select_dense_c64.ptx"), "\0") },
+    Module { id: 29, name: c"select_dense_c128", ptx: concat!(include_str!("select_dense_c128.ptx"), "\0") },
 ];
 
 pub(crate) static SELECT_SEAL: [Module; 1] = [
-    Module { id: 31, name: c"select_seal", ptx: concat!(include_str!("select_seal.ptx"), "\0") },
+    Module { id: 30, name: c"select_seal", ptx: concat!(include_str!("select_seal.ptx"), "\0") },
 ];
 
 pub(crate) static SELECT_STRIDED: [Module; 12] = [
-    Module { id: 32, name: c"select_strided_b8_u32", ptx: concat!(include_str!("select_strided_b8_u32.ptx"), "\0") },
-    Module { id: 33, name: c"select_strided_b8_u64", ptx: concat!(include_str!("select_strided_b8_u64.ptx"), "\0") },
-    Module { id: 34, name: c"select_strided_b16_u32", ptx: concat!(include_str!("select_strided_b16_u32.ptx"), "\0") },
-    Module { id: 35, name: c"select_strided_b16_u64", ptx: concat!(include_str!("select_strided_b16_u64.ptx"), "\0") },
-    Module { id: 36, name: c"select_strided_b32_u32", ptx: concat!(include_str!("select_strided_b32_u32.ptx"), "\0") },
-    Module { id: 37, name: c"select_strided_b32_u64", ptx: concat!(include_str!("select_strided_b32_u64.ptx"), "\0") },
-    Module { id: 38, name: c"select_strided_b64_u32", ptx: concat!(include_str!("select_strided_b64_u32.ptx"), "\0") },
-    Module { id: 39, name: c"select_strided_b64_u64", ptx: concat!(include_str!("select_strided_b64_u64.ptx"), "\0") },
-    Module { id: 40, name: c"select_strided_c64_u32", ptx: concat!(include_str!("select_strided_c64_u32.ptx"), "\0") },
-    Module { id: 41, name: c"select_strided_c64_u64", ptx: concat!(include_str!("select_strided_c64_u64.ptx"), "\0") },
-    Module { id: 42, name: c"select_strided_c128_u32", ptx: concat!(include_str!("select_strided_c128_u32.ptx"), "\0") },
-    Module { id: 43, name: c"select_strided_c128_u64", ptx: concat!(include_str!("select_strided_c128_u64.ptx"), "\0") },
+    Module { id: 31, name: c"select_strided_b8_u32", ptx: concat!(include_str!("select_strided_b8_u32.ptx"), "\0") },
+    Module { id: 32, name: c"select_strided_b8_u64", ptx: concat!(include_str!("select_strided_b8_u64.ptx"), "\0") },
+    Module { id: 33, name: c"select_strided_b16_u32", ptx: concat!(include_str!("select_strided_b16_u32.ptx"), "\0") },
+    Module { id: 34, name: c"select_strided_b16_u64", ptx: concat!(include_str!("select_strided_b16_u64.ptx"), "\0") },
+    Module { id: 35, name: c"select_strided_b32_u32", ptx: concat!(include_str!("select_strided_b32_u32.ptx"), "\0") },
+    Module { id: 36, name: c"select_strided_b32_u64", ptx: concat!(include_str!("select_strided_b32_u64.ptx"), "\0") },
+    Module { id: 37, name: c"select_strided_b64_u32", ptx: concat!(include_str!("select_strided_b64_u32.ptx"), "\0") },
+    Module { id: 38, name: c"select_strided_b64_u64", ptx: concat!(include_str!("select_strided_b64_u64.ptx"), "\0") },
+    Module { id: 39, name: c"select_strided_c64_u32", ptx: concat!(include_str!("select_strided_c64_u32.ptx"), "\0") },
+    Module { id: 40, name: c"select_strided_c64_u64", ptx: concat!(include_str!("select_strided_c64_u64.ptx"), "\0") },
+    Module { id: 41, name: c"select_strided_c128_u32", ptx: concat!(include_str!("select_strided_c128_u32.ptx"), "\0") },
+    Module { id: 42, name: c"select_strided_c128_u64", ptx: concat!(include_str!("select_strided_c128_u64.ptx"), "\0") },
 ];
 
 pub(crate) static SELECT_TRANSPOSED: [Module; 6] = [
-    Module { id: 44, name: c"select_transposed_b8", ptx: concat!(include_str!("select_transposed_b8.ptx"), "\0") },
-    Module { id: 45, name: c"select_transposed_b16", ptx: concat!(include_str!("select_transposed_b16.ptx"), "\0") },
-    Module { id: 46, name: c"select_transposed_b32", ptx: concat!(include_str!("select_transposed_b32.ptx"), "\0") },
-    Module { id: 47, name: c"select_transposed_b64", ptx: concat!(include_str!("select_transposed_b64.ptx"), "\0") },
-    Module { id: 48, name: c"select_transposed_c64", ptx: concat!(include_str!("select_transposed_c64.ptx"), "\0") },
-    Module { id: 49, name: c"select_transposed_c128", ptx: concat!(include_str!("select_transposed_c128.ptx"), "\0") },
+    Module { id: 43, name: c"select_transposed_b8", ptx: concat!(include_str!("select_transposed_b8.ptx"), "\0") },
+    Module { id: 44, name: c"select_transposed_b16", ptx: concat!(include_str!("select_transposed_b16.ptx"), "\0") },
+    Module { id: 45, name: c"select_transposed_b32", ptx: concat!(include_str!("select_transposed_b32.ptx"), "\0") },
+    Module { id: 46, name: c"select_transposed_b64", ptx: concat!(include_str!("select_transposed_b64.ptx"), "\0") },
+    Module { id: 47, name: c"select_transposed_c64", ptx: concat!(include_str!("select_transposed_c64.ptx"), "\0") },
+    Module { id: 48, name: c"select_transposed_c128", ptx: concat!(include_str!("select_transposed_c128.ptx"), "\0") },
 ];
 
 pub(crate) static SELECT_VECTORS: [Module; 6] = [
-    Module { id: 50, name: c"select_vectors_b8", ptx: concat!(include_str!("select_vectors_b8.ptx"), "\0") },
-    Module { id: 51, name: c"select_vectors_b16", ptx: concat!(include_str!("select_vectors_b16.ptx"), "\0") },
-    Module { id: 52, name: c"select_vectors_b32", ptx: concat!(include_str!("select_vectors_b32.ptx"), "\0") },
-    Module { id: 53, name: c"select_vectors_b64", ptx: concat!(include_str!("select_vectors_b64.ptx"), "\0") },
-    Module { id: 54, name: c"select_vectors_c64", ptx: concat!(include_str!("select_vectors_c64.ptx"), "\0") },
-    Module { id: 55, name: c"select_vectors_c128", ptx: concat!(include_str!("select_vectors_c128.ptx"), "\0") },
+    Module { id: 49, name: c"select_vectors_b8", ptx: concat!(include_str!("select_vectors_b8.ptx"), "\0") },
+    Module { id: 50, name: c"select_vectors_b16", ptx: concat!(include_str!("select_vectors_b16.ptx"), "\0") },
+    Module { id: 51, name: c"select_vectors_b32", ptx: concat!(include_str!("select_vectors_b32.ptx"), "\0") },
+    Module { id: 52, name: c"select_vectors_b64", ptx: concat!(include_str!("select_vectors_b64.ptx"), "\0") },
+    Module { id: 53, name: c"select_vectors_c64", ptx: concat!(include_str!("select_vectors_c64.ptx"), "\0") },
+    Module { id: 54, name: c"select_vectors_c128", ptx: concat!(include_str!("select_vectors_c128.ptx"), "\0") },
 ];
 
 pub(crate) static TILE_CHUNKS: [Module; 5] = [
-    Module { id: 56, name: c"tile_chunks_u8", ptx: concat!(include_str!("tile_chunks_u8.ptx"), "\0") },
-    Module { id: 57, name: c"tile_chunks_u16", ptx: concat!(include_str!("tile_chunks_u16.ptx"), "\0") },
-    Module { id: 58, name: c"tile_chunks_u32", ptx: concat!(include_str!("tile_chunks_u32.ptx"), "\0") },
-    Module { id: 59, name: c"tile_chunks_u64", ptx: concat!(include_str!("tile_chunks_u64.ptx"), "\0") },
-    Module { id: 60, name: c"tile_chunks_u128", ptx: concat!(include_str!("tile_chunks_u128.ptx"), "\0") },
+    Module { id: 55, name: c"tile_chunks_u8", ptx: concat!(include_str!("tile_chunks_u8.ptx"), "\0") },
+    Module { id: 56, name: c"tile_chunks_u16", ptx: concat!(include_str!("tile_chunks_u16.ptx"), "\0") },
+    Module { id: 57, name: c"tile_chunks_u32", ptx: concat!(include_str!("tile_chunks_u32.ptx"), "\0") },
+    Module { id: 58, name: c"tile_chunks_u64", ptx: concat!(include_str!("tile_chunks_u64.ptx"), "\0") },
+    Module { id: 59, name: c"tile_chunks_u128", ptx: concat!(include_str!("tile_chunks_u128.ptx"), "\0") },
 ];
 
 pub(crate) static TILE_RUNS: [Module; 10] = [
-    Module { id: 61, name: c"tile_runs_u8_u32", ptx: concat!(include_str!("tile_runs_u8_u32.ptx"), "\0") },
-    Module { id: 62, name: c"tile_runs_u8_u64", ptx: concat!(include_str!("tile_runs_u8_u64.ptx"), "\0") },
-    Module { id: 63, name: c"tile_runs_u16_u32", ptx: concat!(include_str!("tile_runs_u16_u32.ptx"), "\0") },
-    Module { id: 64, name: c"tile_runs_u16_u64", ptx: concat!(include_str!("tile_runs_u16_u64.ptx"), "\0") },
-    Module { id: 65, name: c"tile_runs_u32_u32", ptx: concat!(include_str!("tile_runs_u32_u32.ptx"), "\0") },
-    Module { id: 66, name: c"tile_runs_u32_u64", ptx: concat!(include_str!("tile_runs_u32_u64.ptx"), "\0") },
-    Module { id: 67, name: c"tile_runs_u64_u32", ptx: concat!(include_str!("tile_runs_u64_u32.ptx"), "\0") },
-    Module { id: 68, name: c"tile_runs_u64_u64", ptx: concat!(include_str!("tile_runs_u64_u64.ptx"), "\0") },
-    Module { id: 69, name: c"tile_runs_u128_u32", ptx: concat!(include_str!("tile_runs_u128_u32.ptx"), "\0") },
-    Module { id: 70, name: c"tile_runs_u128_u64", ptx: concat!(include_str!("tile_runs_u128_u64.ptx"), "\0") },
+    Module { id: 60, name: c"tile_runs_u8_u32", ptx: concat!(include_str!("tile_runs_u8_u32.ptx"), "\0") },
+    Module { id: 61, name: c"tile_runs_u8_u64", ptx: concat!(include_str!("tile_runs_u8_u64.ptx"), "\0") },
+    Module { id: 62, name: c"tile_runs_u16_u32", ptx: concat!(include_str!("tile_runs_u16_u32.ptx"), "\0") },
+    Module { id: 63, name: c"tile_runs_u16_u64", ptx: concat!(include_str!("tile_runs_u16_u64.ptx"), "\0") },
+    Module { id: 64, name: c"tile_runs_u32_u32", ptx: concat!(include_str!("tile_runs_u32_u32.ptx"), "\0") },
+    Module { id: 65, name: c"tile_runs_u32_u64", ptx: concat!(include_str!("tile_runs_u32_u64.ptx"), "\0") },
+    Module { id: 66, name: c"tile_runs_u64_u32", ptx: concat!(include_str!("tile_runs_u64_u32.ptx"), "\0") },
+    Module { id: 67, name: c"tile_runs_u64_u64", ptx: concat!(include_str!("tile_runs_u64_u64.ptx"), "\0") },
+    Module { id: 68, name: c"tile_runs_u128_u32", ptx: concat!(include_str!("tile_runs_u128_u32.ptx"), "\0") },
+    Module { id: 69, name: c"tile_runs_u128_u64", ptx: concat!(include_str!("tile_runs_u128_u64.ptx"), "\0") },
 ];
 
 pub(crate) static TILE_TRANSPOSED: [Module; 5] = [
-    Module { id: 71, name: c"tile_transposed_u8", ptx: concat!(include_str!("tile_transposed_u8.ptx"), "\0") },
-    Module { id: 72, name: c"tile_transposed_u16", ptx: concat!(include_str!("tile_transposed_u16.ptx"), "\0") },
-    Module { id: 73, name: c"tile_transposed_u32", ptx: concat!(include_str!("tile_transposed_u32.ptx"), "\0") },
-    Module { id: 74, name: c"tile_transposed_u64", ptx: concat!(include_str!("tile_transposed_u64.ptx"), "\0") },
-    Module { id: 75, name: c"tile_transposed_u128", ptx: concat!(include_str!("tile_transposed_u128.ptx"), "\0") },
+    Module { id: 70, name: c"tile_transposed_u8", ptx: concat!(include_str!("tile_transposed_u8.ptx"), "\0") },
+    Module { id: 71, name: c"tile_transposed_u16", ptx: concat!(include_str!("tile_transposed_u16.ptx"), "\0") },
+    Module { id: 72, name: c"tile_transposed_u32", ptx: concat!(include_str!("tile_transposed_u32.ptx"), "\0") },
+    Module { id: 73, name: c"tile_transposed_u64", ptx: concat!(include_str!("tile_transposed_u64.ptx"), "\0") },
+    Module { id: 74, name: c"tile_transposed_u128", ptx: concat!(include_str!("tile_transposed_u128.ptx"), "\0") },
 ];
 
 pub(crate) static WRITE: [Module; 2] = [
-    Module { id: 76, name: c"write_u32", ptx: concat!(include_str!("write_u32.ptx"), "\0") },
-    Module { id: 77, name: c"write_u64", ptx: concat!(include_str!("write_u64.ptx"), "\0") },
+    Module { id: 75, name: c"write_u32", ptx: concat!(include_str!("write_u32.ptx"), "\0") },
+    Module { id: 76, name: c"write_u64", ptx: concat!(include_str!("write_u64.ptx"), "\0") },
 ];

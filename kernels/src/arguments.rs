@@ -201,11 +201,27 @@ pub struct Write<I: Index> {
 }
 
 #[repr(C)]
-pub struct SelectAndWrite {
-    pub select: SelectDense,
+pub struct Find {
+    pub input: u64,
+    pub output: u64,
+    pub significant: u64,
     pub counts: u64,
     pub epoch: u64,
-    pub table: Table<u32>,
+    pub notice: Notice,
+    pub len: u32,
+    pub rows: u32,
+    pub block_vectors: u32,
+    pub thread_vectors: u32,
+    pub index_bytes: u32,
+    pub rows_at_once: u32,
+    pub rank: Divisor<u32>,
+    pub columns: <u32 as Index>::Columns,
+}
+
+impl Find {
+    pub const fn max_thread_vectors(element_bytes: usize) -> usize {
+        if element_bytes == 1 { 4 } else { 8 }
+    }
 }
 
 #[repr(C)]

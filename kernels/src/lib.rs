@@ -9,6 +9,7 @@ mod arguments;
 mod catalog;
 mod walk;
 
+use std::borrow::Cow;
 use std::ffi::CStr;
 use std::marker::PhantomData;
 
@@ -30,8 +31,18 @@ pub struct Module {
     pub id: usize,
     /// The name of its entry point.
     pub name: &'static CStr,
-    /// Its PTX, which ends with a 0 byte.
-    pub ptx: &'static str,
+    ptx: &'static str,
+}
+
+impl Module {
+    /// Its PTX, which ends with a 0 byte. The form for `overlapping` launches needs sm_90, and waits
+    /// by itself for the kernel before it on its stream.
+    pub fn ptx(&self, overlapping: bool) -> Cow<'static, str> {
+        if !overlapping {
+            return self.ptx.into();
+        }
+        self.ptx.replace(".target sm_70", ".target sm_90").replace("// sm_90: ", "").into()
+    }
 }
 
 /// A kernel whose one parameter is an `A`.
@@ -112,9 +123,9 @@ pub fn select_seal() -> Kernel<Counting> {
     Kernel::narrow(&catalog::SELECT_SEAL, 0)
 }
 
-/// Both passes over a small dense input.
-pub fn select_and_write(element: Element) -> Kernel<SelectAndWrite> {
-    Kernel::narrow(&catalog::SELECT_AND_WRITE, element as usize)
+/// Both passes over a small dense input, whose elements have 1 to 16 bytes.
+pub fn find(element_bytes: usize) -> Kernel<Find> {
+    Kernel::narrow(&catalog::FIND, by_unit(element_bytes))
 }
 
 /// The second pass.
@@ -142,6 +153,13 @@ mod tests {
         let parameter =
             format!(".align {} .b8 {name}_param_0[{}]", align_of::<A>(), size_of::<A>());
         assert!(kernel.module.ptx.contains(&parameter), "no {parameter}");
+        let overlapping = kernel.module.ptx(true);
+        let has_line = |text| overlapping.lines().any(|line| line.trim() == text);
+        assert!(
+            has_line(".target sm_90") && has_line("griddepcontrol.wait;"),
+            "{name} does not wait"
+        );
+        assert!(!overlapping.contains("ld.global.nc"), "a load of {name} could pass its wait");
         kernel.module.id
     }
 
@@ -158,6 +176,7 @@ mod tests {
             ids.extend([
                 check(tile_runs::<u32>(unit), &format!("tile_runs_u{bits}_u32")),
                 check(tile_runs::<u64>(unit), &format!("tile_runs_u{bits}_u64")),
+                check(find(unit), &format!("find_u{bits}")),
                 check(tile_chunks(unit), &format!("tile_chunks_u{bits}")),
                 check(tile_transposed(unit), &format!("tile_transposed_u{bits}")),
                 check(gather::<u32>(unit), &format!("gather_u{bits}_u32")),
@@ -172,7 +191,6 @@ mod tests {
                 check(select_strided::<u64>(element), &format!("select_strided_{name}_u64")),
                 check(select_vectors(element), &format!("select_vectors_{name}")),
                 check(select_transposed(element), &format!("select_transposed_{name}")),
-                check(select_and_write(element), &format!("select_and_write_{name}")),
             ]);
         }
         for format in [Format::F16, Format::BF16, Format::F32, Format::F64] {

@@ -45,6 +45,7 @@ pub struct Divisor<I> {
 
 impl<I: Index> Divisor<I> {
     /// Divides by `size`, or by 1 if that is 0.
+    #[inline]
     pub fn new(size: usize) -> Self {
         let size = size.max(1);
         let shift = size.next_power_of_two().ilog2();

@@ -1,7 +1,9 @@
 //! The primitives behind Tile and Where.
 
 use super::Device;
-use crate::plan::{GatherPlan, GradPlan, OffsetsPlan, SelectPlan, Selected, TilePlan, WritePlan};
+use crate::plan::{
+    FindPlan, GatherPlan, GradPlan, OffsetsPlan, SelectPlan, Selected, TilePlan, WritePlan,
+};
 use crate::{DType, Element, Float, Index, Result};
 
 /// The device can [tile](crate::TileOps::tile) `T`.
@@ -42,7 +44,8 @@ pub unsafe trait TileGrad<T: Float>: Device {
 /// # Safety
 ///
 /// [`select`](Self::select) writes only the scratch. It leaves the number of hits in the first 8
-/// bytes, as a `u64`; the rest is in a form of the backend's choice.
+/// bytes, as a `u64`; the rest is in a form of the backend's choice. [`find`](Self::find) writes
+/// only its table.
 #[diagnostic::on_unimplemented(note = "add the bound `Select<{T}>` or `Supports<{T}>` to `{Self}`")]
 pub unsafe trait Select<T: Element>: Device {
     /// What the backend needs to find one pass's count quickly.
@@ -69,6 +72,20 @@ pub unsafe trait Select<T: Element>: Device {
         selected: Selected,
         receipt: Self::Receipt,
     ) -> Result<usize>;
+
+    /// The most elements that [`find`](Self::find) is offered.
+    const MAX_FIND_LEN: usize = 0;
+
+    /// An optional shortcut for small inputs: both passes at once, with no scratch. It blocks until
+    /// it knows the count, and if the table has room for that many rows, they are written or queued.
+    /// `None` leaves the call to the two passes.
+    ///
+    /// # Safety
+    ///
+    /// See the [module](super).
+    unsafe fn find(_stream: &Self::Stream, _plan: &FindPlan<'_>) -> Result<Option<usize>> {
+        Ok(None)
+    }
 }
 
 /// The device can run Where's second pass, which turns a selection of `T` into indices of type `I`.
@@ -93,24 +110,6 @@ pub unsafe trait Where<T: Element, I: Index>: Select<T> {
     ///
     /// As for [`write`](Self::write).
     unsafe fn offsets(stream: &Self::Stream, plan: &OffsetsPlan) -> Result<()>;
-
-    /// Both passes, for a caller that is about to wait for the count and has
-    /// [guessed](WritePlan::guess) it. A backend can override this to fuse them.
-    ///
-    /// # Safety
-    ///
-    /// As for each pass.
-    unsafe fn select_and_write(
-        stream: &Self::Stream,
-        select: &SelectPlan,
-        write: &WritePlan,
-    ) -> Result<Self::Receipt> {
-        // SAFETY: the caller vouches for both plans.
-        unsafe {
-            let receipt = Self::select(stream, select)?;
-            Self::write(stream, write).map(|()| receipt)
-        }
-    }
 }
 
 /// The device can [gather](crate::Selection::gather) and [scatter](crate::Selection::scatter) rows

@@ -1,92 +1,116 @@
-//! Guessing how many hits there will be, so that the second pass need not wait for the host.
+//! Guessing how many hits there will be, so that a result can be written before they are counted.
 //!
 //! On a queued backend, learning the count, allocating and launching again leaves the device idle
 //! for several microseconds. So the result is allocated first, for about as many hits as the stream
-//! last found in such an input, and the second pass is queued at once. If the count is outside the
-//! guess, that pass ends early and the call goes on as it would have without it.
+//! last found in such an input. If the count is outside the guess, that room is thrown away.
 
+use std::marker::PhantomData;
 use std::ops::RangeInclusive;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::backend::Address;
 use crate::plan::{Array, Form, Selected, WritePlan};
 use crate::runtime::{Buffer, Owner};
-use crate::{DType, Device, Index, Layout, Result, Stream, StreamHandle, Tensor};
+use crate::{Device, Index, Layout, Result, Stream, StreamHandle, Tensor};
 
 /// How far the result's size may lie on either side of the last one. Twice this, plus what the
 /// allocator adds, is the most that a result holds beyond its own bytes: 256 KiB.
 const MARGIN_BYTES: usize = 96 << 10;
+/// As [`MARGIN_BYTES`], on a backend that is not queued, where a bad guess costs little.
+const UNQUEUED_MARGIN_BYTES: usize = 256;
 
 /// Room for a result whose count is not known yet.
-pub(super) struct Guess<D: Device> {
+pub(super) struct Guess<I, D: Device> {
     buffer: Buffer<D>,
     counts: RangeInclusive<usize>,
     form: Form,
-    index_type: DType,
+    index_type: PhantomData<I>,
 }
 
-impl<D: Device> Guess<D> {
+impl<I: Index, D: Device> Guess<I, D> {
     /// A guess for the `len` elements of `shape`, if one can help and there is memory to spare.
+    #[inline]
     pub(super) fn new(
         stream: &StreamHandle<D>,
         shape: &[usize],
         len: usize,
         form: Form,
-        index_type: DType,
     ) -> Option<Self> {
-        let row_bytes = form.columns(shape, &len).len() * index_type.bytes();
-        if !D::Stream::QUEUED || row_bytes == 0 {
-            return None;
-        }
-        let counts = stream.guesses().counts(len, row_bytes);
+        let row_bytes = form.columns(shape, &len).len() * size_of::<I>();
+        let margin_bytes = if D::Stream::QUEUED { MARGIN_BYTES } else { UNQUEUED_MARGIN_BYTES };
+        let counts = stream.guesses().counts(len, margin_bytes.checked_div(row_bytes)?);
         let buffer = Buffer::if_at_hand(stream, counts.end() * row_bytes)?;
-        (buffer.bytes() > 0).then_some(Self { buffer, counts, form, index_type })
+        Some(Self { buffer, counts, form, index_type: PhantomData })
     }
 
     pub(super) fn owner(&self) -> Owner<'_, D> {
         self.buffer.owner()
     }
 
+    pub(super) fn address(&self) -> Address {
+        self.buffer.address()
+    }
+
+    /// The rows that there is room for.
+    pub(super) fn rows(&self) -> usize {
+        *self.counts.end()
+    }
+
+    /// Whether the room is enough for `count` rows, and not too much.
+    pub(super) fn holds(&self, count: usize) -> bool {
+        self.counts.contains(&count)
+    }
+
+    /// Whether it would have held for the count before the last too.
+    pub(super) fn is_steady(&self, stream: &StreamHandle<D>, len: usize) -> bool {
+        self.holds(stream.guesses().slot(len).earlier.load(Relaxed))
+    }
+
+    /// The second pass that fills the room if the guess holds.
     pub(super) fn plan(&self, selected: Selected, shape: &[usize]) -> Result<WritePlan> {
-        let layout = &Layout::dense(self.form.output_shape(shape.len(), *self.counts.end()))?;
-        let output = Array { base: self.buffer.address(), dtype: self.index_type, layout };
+        let layout = &Layout::dense(self.form.output_shape(shape.len(), self.rows()))?;
+        let output = Array { base: self.address(), dtype: I::DTYPE, layout };
         let plan = WritePlan::new(selected, shape, self.form, output, 0);
         Ok(WritePlan { guess: Some(self.counts.clone()), ..plan })
     }
 
-    /// The result, if the [plan](Self::plan) has been queued and wrote one for this `count`.
-    pub(super) fn settle<I: Index>(
-        self,
-        rank: usize,
-        count: usize,
-    ) -> Option<Result<Tensor<I, D>>> {
-        let layout = || Layout::dense(self.form.output_shape(rank, count));
-        self.counts
-            .contains(&count)
-            .then(layout)
-            .map(|layout| Ok(Tensor::from_buffer(self.buffer, layout?)))
+    /// The result, once the room has been filled for a `count` that it [holds](Self::holds).
+    #[inline]
+    pub(super) fn into_tensor(self, rank: usize, count: usize) -> Result<Tensor<I, D>> {
+        Ok(Tensor::from_buffer(self.buffer, Layout::dense(self.form.output_shape(rank, count))?))
     }
 }
 
-/// The last count for each class of input.
+/// The last two counts for each class of input.
 #[derive(Default)]
-pub(crate) struct Guesses([AtomicUsize; 32]);
+pub(crate) struct Guesses([Counts; 32]);
+
+#[derive(Default)]
+struct Counts {
+    last: AtomicUsize,
+    earlier: AtomicUsize,
+}
 
 impl Guesses {
-    fn slot(&self, len: usize) -> &AtomicUsize {
+    #[inline]
+    fn slot(&self, len: usize) -> &Counts {
         // The top bits of a multiplicative hash: lengths are often powers of two.
         &self.0[len.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - self.0.len().ilog2())]
     }
 
-    /// The counts to make room for, among `len` elements.
-    fn counts(&self, len: usize, row_bytes: usize) -> RangeInclusive<usize> {
-        let margin = MARGIN_BYTES / row_bytes;
-        let most = (self.slot(len).load(Relaxed).max(margin) + margin).min(len);
+    /// The counts to make room for, among `len` elements: those within `margin` of the last.
+    #[inline]
+    fn counts(&self, len: usize, margin: usize) -> RangeInclusive<usize> {
+        let most = (self.slot(len).last.load(Relaxed).max(margin) + margin).min(len);
         most.saturating_sub(2 * margin)..=most
     }
 
+    #[inline]
     pub(super) fn learn(&self, len: usize, count: usize) {
-        self.slot(len).store(count, Relaxed);
+        let Counts { last, earlier } = self.slot(len);
+        earlier.store(last.load(Relaxed), Relaxed);
+        last.store(count, Relaxed);
     }
 }
 
@@ -97,9 +121,9 @@ mod tests {
     #[test]
     fn a_guess_holds_the_last_count_and_wastes_a_bounded_amount() {
         let guesses = Guesses::default();
-        assert_eq!(guesses.counts(100, 16), 0..=100);
-        assert_eq!(guesses.counts(1 << 30, 16), 0..=12288);
+        assert_eq!(guesses.counts(100, 6144), 0..=100);
+        assert_eq!(guesses.counts(1 << 30, 6144), 0..=12288);
         guesses.learn(1 << 30, 1_000_000);
-        assert_eq!(guesses.counts(1 << 30, 16), 1_000_000 - 6144..=1_000_000 + 6144);
+        assert_eq!(guesses.counts(1 << 30, 6144), 1_000_000 - 6144..=1_000_000 + 6144);
     }
 }

@@ -3,6 +3,7 @@
 //! The public methods are thin: they pick the primitive for their types, and pass it to a body that
 //! is compiled once for each device.
 
+mod find;
 mod guess;
 mod limited;
 mod predicate;

@@ -69,7 +69,7 @@ impl<'a, T: Element, D: Device> Predicate<'a, T, D> {
     /// The test, and the second operand that it reads.
     pub(super) fn plan(&self) -> Result<(Test, Option<Raw<'_, D>>)> {
         let (comparison, operand) = match self {
-            Self::Nonzero => return Ok((Test::scalar(T::DTYPE, Comparison::Ne, [0; 16])?, None)),
+            Self::Nonzero => return Ok((Test::nonzero(T::DTYPE), None)),
             &Self::Between(low, high) => {
                 return Ok((Test::between(T::DTYPE, padded_bytes(low), padded_bytes(high))?, None));
             }

@@ -1,6 +1,6 @@
 //! Where, as it starts from a tensor or a view.
 
-use super::guess::Guess;
+use super::find::Finder;
 use super::scratch::Lease;
 use super::{Predicate, Scratch, Selection};
 use crate::layout::PerAxis;
@@ -56,7 +56,10 @@ pub trait WhereOps<T: Element, D: Device>: AsView<T, D> {
     where
         D: Select<T>,
     {
-        self.select(stream, Predicate::Nonzero)?.count()
+        match finder::<T, D>().count(stream, self.raw())? {
+            Some(count) => Ok(count),
+            None => self.select(stream, Predicate::Nonzero)?.count(),
+        }
     }
 
     /// The first pass: reads the input once and keeps which elements pass. It never waits.
@@ -68,7 +71,7 @@ pub trait WhereOps<T: Element, D: Device>: AsView<T, D> {
     where
         D: Select<T>,
     {
-        FirstPass::new(self.raw(), &predicate)?.run(stream, None, D::select)
+        FirstPass::new(self.raw(), &predicate)?.run(stream, None)
     }
 
     /// The [`Scratch`] that [`select_in`](Self::select_in) needs: about one bit an element.
@@ -90,7 +93,7 @@ pub trait WhereOps<T: Element, D: Device>: AsView<T, D> {
     where
         D: Select<T>,
     {
-        FirstPass::new(self.raw(), &predicate)?.run(stream, Some(scratch), D::select)
+        FirstPass::new(self.raw(), &predicate)?.run(stream, Some(scratch))
     }
 }
 
@@ -102,15 +105,13 @@ struct FirstPass<'a, D: Device> {
     shape: PerAxis<usize>,
     input: Raw<'a, D>,
     other: Option<Owner<'a, D>>,
-    /// What a second pass that is queued with this one writes.
-    output: Option<Owner<'a, D>>,
 }
 
 impl<'a, D: Device> FirstPass<'a, D> {
     fn new<T: Element>(input: Raw<'a, D>, predicate: &'a Predicate<'_, T, D>) -> Result<Self> {
         let (test, other) = predicate.plan()?;
         let (plan, shape) = SelectPlan::new(input.array, other.map(|other| other.array), test)?;
-        Ok(Self { plan, shape, input, other: other.map(|other| other.owner), output: None })
+        Ok(Self { plan, shape, input, other: other.map(|other| other.owner) })
     }
 
     fn scratch_bytes<T: Element>(&self) -> usize
@@ -124,58 +125,34 @@ impl<'a, D: Device> FirstPass<'a, D> {
         mut self,
         stream: &StreamHandle<D>,
         scratch: Option<&'s mut Scratch<D>>,
-        select: unsafe fn(&D::Stream, &SelectPlan) -> Result<D::Receipt>,
     ) -> Result<Selection<'s, T, D>>
     where
         D: Select<T>,
     {
         let scratch = Lease::new(stream, self.scratch_bytes::<T>(), scratch)?;
-        // SAFETY: `queue` gives a plan whose operands are ordered and whose scratch is as asked for.
-        let receipt =
-            self.queue(stream, &scratch, |stream, plan| unsafe { select(stream, plan) })?;
-        Ok(Selection::new(stream, scratch, self.plan.selected(), self.shape, receipt))
-    }
-
-    fn queue<R>(
-        &mut self,
-        stream: &StreamHandle<D>,
-        scratch: &Lease<'_, D>,
-        work: impl FnOnce(&D::Stream, &SelectPlan) -> Result<R>,
-    ) -> Result<R> {
         let _span = tracing::trace_span!("select", input = ?self.input).entered();
         self.plan.set_scratch(scratch.buffer().address());
-        let (input, scratch) = (self.input.owner, scratch.buffer().owner());
-        let reads = [input, self.other.unwrap_or(input)];
-        let writes = [scratch, self.output.unwrap_or(scratch)];
-        let (reads, writes) =
-            (&reads[..=self.other.iter().len()], &writes[..=self.output.iter().len()]);
-        stream.submit(reads, writes, |stream| work(stream, &self.plan))
+        let reads = [self.input.owner, self.other.unwrap_or(self.input.owner)];
+        let (reads, writes) = (&reads[..=self.other.iter().len()], &[scratch.buffer().owner()]);
+        // SAFETY: `submit` has ordered the plan's operands, and its scratch is as asked for.
+        let receipt = stream.submit(reads, writes, |raw| unsafe { D::select(raw, &self.plan) })?;
+        Ok(Selection::new(stream, scratch, self.plan.selected(), self.shape, receipt))
     }
 }
 
-/// Both passes over the nonzero elements. See [`guess`](super::guess).
+fn finder<T: Element, D: Select<T>>() -> Finder<D> {
+    Finder { max_len: D::MAX_FIND_LEN, find: D::find }
+}
+
+/// The coordinates of the nonzero elements, in one step if the backend can.
 fn coordinates<T: Element, I: Index, D: Where<T, I>>(
     stream: &StreamHandle<D>,
     input: Raw<'_, D>,
     form: Form,
 ) -> Result<Tensor<I, D>> {
-    let (shape, len) = (input.array.shape(), input.array.layout.len());
-    form.check(shape, len, I::DTYPE)?;
-    let nonzero = Predicate::<T, D>::Nonzero;
-    let mut pass = FirstPass::new(input, &nonzero)?;
-    let scratch = Lease::new(stream, pass.scratch_bytes::<T>(), None)?;
-    let guess = Guess::new(stream, shape, len, form, I::DTYPE);
-    pass.output = guess.as_ref().map(Guess::owner);
-    // SAFETY: `queue` has ordered the operands, the output among them, and sized the scratch.
-    let receipt = pass.queue(stream, &scratch, |stream, select| unsafe {
-        match &guess {
-            Some(guess) => {
-                D::select_and_write(stream, select, &guess.plan(select.selected(), shape)?)
-            }
-            None => D::select(stream, select),
-        }
-    })?;
-    let selection =
-        Selection::<T, D>::new(stream, scratch, pass.plan.selected(), pass.shape, receipt);
-    selection.coordinates_after(guess, stream, form)
+    form.check(input.array.shape(), input.array.layout.len(), I::DTYPE)?;
+    if let Some(found) = finder::<T, D>().coordinates(stream, input, form)? {
+        return Ok(found);
+    }
+    FirstPass::new(input, &Predicate::<T, D>::Nonzero)?.run(stream, None)?.coordinates(stream, form)
 }

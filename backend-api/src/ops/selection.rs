@@ -162,8 +162,10 @@ impl<'s, T: Element, D: Select<T>> Selection<'s, T, D> {
         D: Where<T, I>,
     {
         form.check(self.shape(), self.selected.len, I::DTYPE)?;
-        let guess = || Guess::new(stream, self.shape(), self.selected.len, form, I::DTYPE);
-        let guess = if self.was_counted.load(Relaxed) { None } else { guess() };
+        // A second pass that is queued before the count is known need not wait for the host.
+        let is_early = D::Stream::QUEUED && !self.was_counted.load(Relaxed);
+        let guess = is_early.then(|| Guess::new(stream, self.shape(), self.selected.len, form));
+        let guess = guess.flatten().filter(|guess| guess.rows() > 0);
         if let Some(guess) = &guess {
             let plan = guess.plan(self.selected, self.shape())?;
             // SAFETY: the plan is for this selection, and `submit` has ordered the operands.
@@ -171,22 +173,9 @@ impl<'s, T: Element, D: Select<T>> Selection<'s, T, D> {
                 D::write(stream, &plan)
             })?;
         }
-        self.coordinates_after(guess, stream, form)
-    }
-
-    /// Waits for the count, and takes what was written for the `guess` if that was good.
-    pub(super) fn coordinates_after<I: Index>(
-        &self,
-        guess: Option<Guess<D>>,
-        stream: &StreamHandle<D>,
-        form: Form,
-    ) -> Result<Tensor<I, D>>
-    where
-        D: Where<T, I>,
-    {
         let count = self.count()?;
-        match guess.and_then(|guess| guess.settle(self.shape().len(), count)) {
-            Some(tensor) => tensor,
+        match guess.filter(|guess| guess.holds(count)) {
+            Some(guess) => guess.into_tensor(self.shape().len(), count),
             None => self.limit(count).coordinates(stream, form, I::default()),
         }
     }

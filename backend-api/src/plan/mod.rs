@@ -1,8 +1,9 @@
 //! Checked descriptions of work. Backends take nothing else, so no check is written twice.
 //!
-//! A plan holds addresses and strides in bytes and borrows nothing. Only this crate makes them.
+//! A plan holds addresses and strides in bytes. Only this crate makes them.
 
 mod chunks;
+mod find;
 mod gather;
 mod grad;
 mod select;
@@ -12,6 +13,7 @@ mod walk;
 mod write;
 
 pub use chunks::Chunks;
+pub use find::FindPlan;
 pub use gather::{Direction, GatherPlan};
 pub use grad::GradPlan;
 pub use select::{SelectPlan, Selected};

@@ -96,15 +96,13 @@ impl SelectPlan {
 mod tests {
     use super::*;
     use crate::Layout;
-    use crate::plan::Comparison;
 
     #[test]
     fn only_a_long_contiguous_axis_above_long_strided_rows_is_transposed() -> Result<()> {
         let axis = |shape: [usize; 2], strides: [isize; 2]| -> Result<_> {
             let input =
                 Array { base: 0, dtype: DType::F32, layout: &Layout::new(shape, strides, 0)? };
-            let test = Test::scalar(DType::F32, Comparison::Ne, [0; 16])?;
-            Ok(SelectPlan::new(input, None, test)?.0.transposed_axis())
+            Ok(SelectPlan::new(input, None, Test::nonzero(DType::F32))?.0.transposed_axis())
         };
         assert_eq!(axis([16, 32], [1, 16])?, Some((0, 32)));
         for (shape, strides) in [

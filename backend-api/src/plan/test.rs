@@ -122,6 +122,17 @@ impl Comparison {
 }
 
 impl Test {
+    /// Passes all but zero. A float's two zeros have the last key and the first.
+    #[inline]
+    pub(crate) fn nonzero(dtype: DType) -> Self {
+        let mask = u64::MAX >> (64 - 8 * dtype.part().bytes());
+        let zero = match dtype.part().kind() {
+            Kind::Float => KeyRange { flip: mask / 2, low: mask, span: 1 },
+            _ => KeyRange { flip: 0, low: 0, span: 0 },
+        };
+        Self::Within { ranges: [zero; 2], invert: true }
+    }
+
     /// Compares with the scalar whose bytes are at the start of `value`.
     pub(crate) fn scalar(dtype: DType, comparison: Comparison, value: [u8; 16]) -> Result<Self> {
         comparison.check(dtype)?;

@@ -25,6 +25,7 @@ pub struct Walk<const N: usize> {
 
 impl<const N: usize> Walk<N> {
     /// The walk from `starts` along `axes`, outermost first.
+    #[inline]
     pub fn new(starts: [Address; N], axes: impl IntoIterator<Item = Axis<N>>) -> Self {
         let mut merged = PerAxis::<Axis<N>>::new();
         for axis in axes {

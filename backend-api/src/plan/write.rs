@@ -27,6 +27,7 @@ impl Form {
         }
     }
 
+    #[inline]
     pub(crate) fn output_shape(self, rank: usize, rows: usize) -> PerAxis<usize> {
         match self {
             Self::Argwhere => PerAxis::from_slice(&[rows, rank]),
@@ -41,12 +42,14 @@ impl Form {
     }
 
     /// Fails unless `index_type` holds every coordinate that `shape` allows.
+    #[inline]
     pub(crate) fn check(self, shape: &[usize], len: usize, index_type: DType) -> Result<()> {
         let longest = self.columns(shape, &len).iter().copied().max().unwrap_or(0);
         check_index(longest.min(len).saturating_sub(1), index_type)
     }
 }
 
+#[inline]
 pub(crate) fn check_index(largest: usize, index_type: DType) -> Result<()> {
     let value_bits = 8 * index_type.bytes() - usize::from(index_type.kind() == Kind::Signed);
     if largest as u128 >> value_bits != 0 {

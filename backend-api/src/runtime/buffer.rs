@@ -31,11 +31,13 @@ impl<D: Device> Buffer<D> {
     }
 
     /// A buffer that the caller can do without, so it is not worth waiting for memory.
+    #[inline]
     pub(crate) fn if_at_hand(stream: &StreamHandle<D>, bytes: usize) -> Option<Self> {
         Self::with(stream, bytes, 1, || stream.shared().allocator.allocate(stream.raw(), bytes))
             .ok()
     }
 
+    #[inline]
     fn with(
         stream: &StreamHandle<D>,
         bytes: usize,

@@ -38,6 +38,7 @@ impl Ledger {
     }
 
     /// Runs `allocate` if `bytes` more fit under the limit. A failure leaves no trace.
+    #[inline]
     pub(super) fn charge<B>(
         &self,
         bytes: usize,

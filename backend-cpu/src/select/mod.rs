@@ -6,19 +6,20 @@ mod transposed;
 use std::ops::Range;
 
 use backend_api::backend::Address;
-use backend_api::plan::{Axis, SelectPlan, Selected, Test, Walk};
+use backend_api::plan::{Axis, FindPlan, SelectPlan, Selected, Test, Walk};
 use backend_api::{DType, Element, Result, Select};
 use fearless_simd::{Level, dispatch};
 
 use crate::moves::copy_along;
 use crate::scratch::{Hits, MAX_BLOCK_LEN, Scratch};
 use crate::simd::{AHEAD_BYTES, LINE, Staging};
-use crate::{Cpu, CpuStream};
+use crate::{Cpu, CpuStream, find};
 
 /// The elements of a strided operand that are gathered at a time: few enough for the first cache.
 const STAGED_LEN: usize = 1024;
 
-// SAFETY: the pass writes only the scratch, and `sum_counts` puts the total first.
+// SAFETY: the pass writes only the scratch, `sum_counts` puts the total first, and `find` writes
+// only rows that fit.
 unsafe impl<T: Element> Select<T> for Cpu {
     type Receipt = ();
 
@@ -35,6 +36,13 @@ unsafe impl<T: Element> Select<T> for Cpu {
     unsafe fn count(_: &CpuStream, selected: Selected, (): ()) -> Result<usize> {
         // SAFETY: the pass ended during its call.
         Ok(unsafe { Hits::new(selected) }.count())
+    }
+
+    const MAX_FIND_LEN: usize = find::MAX_BYTES / size_of::<T>();
+
+    unsafe fn find(stream: &CpuStream, plan: &FindPlan<'_>) -> Result<Option<usize>> {
+        // SAFETY: the caller's promise.
+        Ok(Some(unsafe { find::find(stream, plan) }))
     }
 }
 
@@ -71,7 +79,7 @@ unsafe fn select(stream: &CpuStream, plan: &SelectPlan) {
 }
 
 /// Tests any range of a walk's elements.
-struct Tester {
+pub(crate) struct Tester {
     level: Level,
     dtype: DType,
     test: Test,
@@ -94,12 +102,19 @@ impl Tester {
         }
     }
 
+    #[inline]
+    pub(crate) fn of_dense(level: Level, plan: &FindPlan<'_>) -> Self {
+        let axis = Axis { size: plan.len, strides: [plan.dtype.bytes() as isize] };
+        let input = Walk::new([plan.input], [axis]);
+        Self { level, dtype: plan.dtype, test: plan.test(), input, other: None, ahead: 0 }
+    }
+
     /// Writes a bit for each of `elements`, and then zeros to the end of a line.
     ///
     /// # Safety
     ///
     /// The walk is readable, and `bits` is the start of a line with room for that.
-    unsafe fn test(&self, elements: Range<usize>, bits: Address) {
+    pub(crate) unsafe fn test(&self, elements: Range<usize>, bits: Address) {
         let width = self.dtype.bytes();
         let mut staging = [Staging::<{ STAGED_LEN * 16 }>::new(), Staging::new()];
         let [staged_input, staged_other] = staging.each_mut().map(Staging::address);

@@ -8,7 +8,7 @@ use backend_api::{Element, Index, Result, Where};
 use fearless_simd::dispatch;
 use smallvec::SmallVec;
 
-use self::series::Series;
+pub(crate) use self::series::Series;
 use crate::scratch::Hits;
 use crate::{Cpu, CpuStream, offsets};
 
@@ -38,9 +38,12 @@ unsafe fn write(stream: &CpuStream, plan: &WritePlan) {
     let bytes = plan.rows * rank * plan.index_bytes;
     let mut series = SmallVec::<[Series; 1]>::new();
     if plan.is_row_major() {
-        series.push(Series::new(plan, 0..rank));
+        series.push(Series::of_table(&plan.shape, plan.index_bytes, plan.output));
     } else {
-        series.extend((0..rank).map(|column| Series::new(plan, column..column + 1)));
+        series.extend((0..rank).map(|column| {
+            let start = plan.output.wrapping_add_signed(column as i64 * plan.column_stride as i64);
+            Series::new(&plan.shape, column..column + 1, plan.index_bytes, start, plan.row_stride)
+        }));
     }
     let stores = stream.stores_for(bytes);
     stream.split(plan.rows, bytes + plan.selected.len / 64, |rows| {

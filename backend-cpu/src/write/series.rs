@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use backend_api::backend::Address;
-use backend_api::plan::{Axis, WritePlan};
+use backend_api::plan::Axis;
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, u8x16, u8x64, u64x8};
 use smallvec::SmallVec;
@@ -20,7 +20,7 @@ const ROUNDER: f64 = (3_u64 << 51) as f64;
 const LANES: usize = 8;
 
 /// Coordinates that are evenly spaced in the output: all of a row-major table, or one column.
-pub(super) struct Series {
+pub(crate) struct Series {
     start: Address,
     stride: isize,
     index_bytes: usize,
@@ -38,12 +38,20 @@ impl Series {
     /// step of the column's axis; those that divide by the whole axis; and the axis's size.
     const FIELDS: usize = 6;
 
-    pub(super) fn new(plan: &WritePlan, columns: Range<usize>) -> Self {
+    /// Some `columns` of the coordinates in `shape`, which lie `stride` apart from `start` on.
+    #[inline]
+    pub(super) fn new(
+        shape: &[usize],
+        columns: Range<usize>,
+        index_bytes: usize,
+        start: Address,
+        stride: isize,
+    ) -> Self {
         let (period, len) = (columns.len(), columns.len() + LANES);
-        let is_flat = plan.shape.len() == 1;
+        let is_flat = shape.len() == 1;
         let mut constants = SmallVec::from_elem(0, Self::FIELDS * len);
-        let mut step: f64 = plan.shape[columns.end..].iter().map(|&size| size as f64).product();
-        for (column, &size) in plan.shape[columns.clone()].iter().enumerate().rev() {
+        let mut step: f64 = shape[columns.end..].iter().map(|&size| size as f64).product();
+        for (column, &size) in shape[columns].iter().enumerate().rev() {
             // Aiming at the middle of each quotient's range makes rounding give the floor.
             let divide = |by: f64| [1.0 / by, 0.5 / by - 0.5];
             let ([a, b], [c, d]) = (divide(step), divide(step * size as f64));
@@ -57,10 +65,13 @@ impl Series {
                 (item, hit) = (item + period, hit + 1);
             }
         }
-        let start =
-            plan.output.wrapping_add_signed(columns.start as i64 * plan.column_stride as i64);
-        let stride = if period > 1 { plan.column_stride } else { plan.row_stride };
-        Self { start, stride, index_bytes: plan.index_bytes, period, is_flat, constants }
+        Self { start, stride, index_bytes, period, is_flat, constants }
+    }
+
+    /// All of a dense row-major table of the coordinates in `shape`.
+    #[inline]
+    pub(crate) fn of_table(shape: &[usize], index_bytes: usize, start: Address) -> Self {
+        Self::new(shape, 0..shape.len(), index_bytes, start, index_bytes as isize)
     }
 
     pub(super) fn items(&self, rows: &Range<usize>) -> Range<usize> {
@@ -80,7 +91,7 @@ impl Series {
 
     /// Writes the rows from `row` on, for the elements at `positions` after `base`.
     #[inline(always)]
-    pub(super) unsafe fn write<S: Simd>(
+    pub(crate) unsafe fn write<S: Simd>(
         &self,
         simd: S,
         row: usize,

@@ -80,8 +80,9 @@ impl<D: Backend> Bench<D> {
         call: &Call<'_, Tensor<I, D>>,
     ) -> Result<Measured> {
         let (stream, flat) = (self.stream(), [row.len()]);
-        // The second call is the one that is like those timed: it has the first one's count to go by.
-        let indices = stream.download(&call().map(drop).and_then(|()| call())?)?;
+        // The third call is the one that is like those timed: it has two equal counts to go by.
+        (0..2).try_for_each(|_| call().map(drop))?;
+        let indices = stream.download(&call()?)?;
         let shape = if row.op == Op::Flatnonzero { &flat } else { row.shape() };
         hits.check(bytemuck::cast_slice(&indices), size_of::<I>(), shape, row.op != Op::Nonzero)?;
         let written = size_of_val(indices.as_slice());

@@ -52,6 +52,8 @@ fn run<T: Element, D: Supports<T>>(
         .check_is(&expected)?;
     }
     check_eq!(view.count_nonzero(stream)?, hits.flat.len());
+    // Those calls may have taken a shortcut past the first pass.
+    check_eq!(view.select(stream, Predicate::Nonzero)?.count()?, hits.flat.len());
     Ok(())
 }
 
@@ -139,8 +141,17 @@ fn run_selection<T: Element, I: Index, D: TransferManager + Where<T, I>>(
     output.check_holds(stream, &expected)
 }
 
-fn rows_of<T: Element, D: Supports<T>>(stream: &StreamHandle<D>, values: &[T]) -> Result<Vec<i64>> {
-    stream.download(&stream.upload(values, [values.len()])?.argwhere(stream)?)
+fn rows_of<T: Element, D: Supports<T>>(
+    stream: &StreamHandle<D>,
+    values: &[T],
+) -> Outcome<Vec<i64>> {
+    let tensor = stream.upload(values, [values.len()])?;
+    let rows = stream.download(&tensor.argwhere(stream)?)?;
+    check_eq!(
+        stream.download(&tensor.select(stream, Predicate::Nonzero)?.argwhere::<i64>(stream)?)?,
+        rows
+    );
+    Ok(rows)
 }
 
 fn subnormals_nans_and_infinities_are_nonzero_and_negative_zero_is_not<D: Backend>(

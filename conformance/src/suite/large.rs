@@ -1,10 +1,11 @@
-//! Sizes past 2^31 and 2^32 elements, which run with `--large`.
+//! Sizes of many megabytes, and past 2^31 and 2^32 elements, which run with `--large`.
 
 use backend_api::prelude::*;
 
 use crate::{Context, Outcome, Stop, check, check_eq, check_err};
 
 tests!(large:
+    coordinates_either_side_of_each_power_of_two,
     coordinates_past_2_to_the_31,
     the_last_element_below_2_to_the_31,
     indices_and_counts_past_2_to_the_32,
@@ -34,6 +35,30 @@ fn ones_at<D: Backend>(
         stream.upload_into(&[1], &mut tensor.view_mut().narrow(0, place, 1)?)
     })?;
     tensor.reshape(shape)
+}
+
+fn coordinates_either_side_of_each_power_of_two<D: Backend>(context: &Context<D>) -> Outcome {
+    fn each_len<T: Element, D: Supports<T>>(stream: &StreamHandle<D>, one: T) -> Outcome {
+        const EVERY: usize = 1021;
+        let mut period = [T::default(); EVERY];
+        period[0] = one;
+        let most = (64 << 20) / size_of::<T>();
+        let tensor = stream.upload(&period, [EVERY])?.tile(stream, [most / EVERY + 2])?;
+        for power in (0..6).map(|halvings| most >> halvings) {
+            for (start, len) in [(0_usize, power), (1, power), (0, power + 1), (3, power - 1)] {
+                let hits = (start.next_multiple_of(EVERY) - start..len).step_by(EVERY);
+                let expected: Vec<_> = hits.map(|hit| hit as u64).collect();
+                // A backend that guesses the count takes another path once that is steady.
+                for _ in 0..3 {
+                    let found = tensor.view().narrow(0, start, len)?.flatnonzero::<u64>(stream)?;
+                    check!(stream.download(&found)? == expected, "{len} from {start}");
+                }
+            }
+        }
+        Ok(())
+    }
+    let stream = needs(context, 1)?;
+    each_len(stream, 1_u8).and(each_len(stream, 1.0_f32)).and(each_len(stream, Complex64::I))
 }
 
 fn coordinates_past_2_to_the_31<D: Backend>(context: &Context<D>) -> Outcome {

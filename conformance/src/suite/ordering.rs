@@ -8,6 +8,7 @@ use super::{counting, in_use, on_threads};
 use crate::{Context, Outcome, check, check_eq};
 
 tests!(ordering:
+    each_operation_of_a_chain_sees_all_that_the_last_one_wrote,
     readers_on_other_streams_see_the_old_values,
     a_tensor_can_have_many_readers_and_a_stream_many_events,
     a_selection_is_used_on_other_streams,
@@ -17,6 +18,38 @@ tests!(ordering:
 );
 
 const LEN: usize = 10_000;
+
+/// A device may start a kernel while the one before it ends, so each step reads first what the last
+/// wrote last, from memory that it has read before.
+fn each_operation_of_a_chain_sees_all_that_the_last_one_wrote<D: Backend>(
+    context: &Context<D>,
+) -> Outcome {
+    let (stream, steps) = (context.stream(), context.repetitions(12));
+    for len in [100, LEN, 30 * LEN] {
+        let mut expected = counting(0, len);
+        let (mut values, mut turned) = (stream.upload(&expected, [len])?, stream.zeros([len])?);
+        let mut places = Vec::new();
+        context.linger(stream)?;
+        for _ in 0..steps {
+            values.view().flip(0)?.tile_into(stream, [], &mut turned)?;
+            let mut all_but_first = values.view_mut().narrow(0, 1, len - 1)?;
+            turned.view().narrow(0, 1, len - 1)?.flip(0)?.tile_into(
+                stream,
+                [],
+                &mut all_but_first,
+            )?;
+            let selection = values.select(stream, Predicate::eq(1))?;
+            places.push(selection.limit(1).flatnonzero(stream, 0_u32)?);
+        }
+        for (step, place) in (2..).zip(&places) {
+            check_eq!(stream.download(place)?, [step]);
+        }
+        expected.rotate_right(steps);
+        expected[..steps].fill(0);
+        check!(stream.download(&values)? == expected);
+    }
+    Ok(())
+}
 
 fn readers_on_other_streams_see_the_old_values<D: Backend>(context: &Context<D>) -> Outcome {
     let [a, b, c] =
