@@ -149,6 +149,9 @@ struct Lent<L>(L);
 impl<L: Lender> Foreign<CudaStream> for Lent<L> {
     unsafe fn acquire(&self, ours: &CudaStream, access: Access) -> Result<()> {
         let (theirs, _current) = (self.0.stream(), ours.enter()?);
+        if shared_handle(&theirs) != ours.handle() {
+            ours.enter_outside_capture("borrow from another stream")?;
+        }
         // SAFETY: the caller's promise.
         std::mem::forget(unsafe { self.0.claim(&theirs, access) });
         join(ours, shared_handle(&theirs), ours.handle())

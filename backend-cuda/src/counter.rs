@@ -1,8 +1,9 @@
 //! A stream's words for counting hits, and the host's quick way to learn a count.
 //!
-//! Kernels on one stream run one at a time, so they can share these. Each pass takes a number, and
-//! sends its count, tagged with that number, to a ring in host memory. Nothing is leased: if a later
-//! pass overwrites the word first, the count is read from a scratch instead.
+//! A kernel touches no memory until the one before it on its stream has ended, so they can share
+//! these. Each pass takes a number, and sends its count, tagged with that number, to a ring in host
+//! memory. Nothing is leased: if a later pass overwrites the word first, the count is read from the
+//! scratch instead, and a `find`, which has none, gives way to the two passes.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;

@@ -45,7 +45,8 @@ pub unsafe trait TileGrad<T: Float>: Device {
 ///
 /// [`select`](Self::select) writes only the scratch. It leaves the number of hits in the first 8
 /// bytes, as a `u64`; the rest is in a form of the backend's choice. [`find`](Self::find) writes
-/// only its table.
+/// only its table. A count that it returns is the true one, and if the table has room, it gets that
+/// many rows.
 #[diagnostic::on_unimplemented(note = "add the bound `Select<{T}>` or `Supports<{T}>` to `{Self}`")]
 pub unsafe trait Select<T: Element>: Device {
     /// What the backend needs to find one pass's count quickly.

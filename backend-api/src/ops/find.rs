@@ -25,7 +25,9 @@ impl<D: Device> Finder<D> {
     ) -> Result<Option<usize>> {
         let flat = [input.array.layout.len()];
         let plan = FindPlan::new(input.array, self.max_len, &flat, size_of::<u64>());
-        plan.map_or(Ok(None), |plan| self.run(stream, input, &plan, &[]))
+        let Some(plan) = plan else { return Ok(None) };
+        let count = self.run(stream, input, &plan, &[])?;
+        Ok(count.inspect(|&count| stream.guesses().learn(plan.len, count)))
     }
 
     /// Their coordinates, or `None` if those take both passes.

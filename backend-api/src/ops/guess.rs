@@ -86,10 +86,16 @@ impl<I: Index, D: Device> Guess<I, D> {
 #[derive(Default)]
 pub(crate) struct Guesses([Counts; 32]);
 
-#[derive(Default)]
 struct Counts {
     last: AtomicUsize,
     earlier: AtomicUsize,
+}
+
+impl Default for Counts {
+    /// Few hits are likeliest, but that is no steady count yet.
+    fn default() -> Self {
+        Self { last: AtomicUsize::new(0), earlier: AtomicUsize::new(usize::MAX) }
+    }
 }
 
 impl Guesses {

@@ -58,7 +58,8 @@ impl Default for Options {
 }
 
 impl Options {
-    pub(crate) fn check(&self) -> Result<()> {
+    /// Fails with the name of an option that is out of range. Opening a device does this itself.
+    pub fn check(&self) -> Result<()> {
         let refuse = |option, value: &dyn ToString, allowed: &str| {
             Err(Error::BadOption { option, value: value.to_string(), allowed: allowed.into() })
         };

@@ -31,6 +31,7 @@ pub(super) fn a_captured_graph_replays_on_changed_input(context: &Context<Cuda>)
     // An operand's last reader is on another stream, and may still be running.
     linger(gpu.default_stream())?;
     let _copy = rows.tile(gpu.default_stream(), [])?;
+    let elsewhere = theirs.context().new_stream()?.clone_htod(&[1_u8])?;
 
     theirs.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)?;
     let selection = scores.select_in(stream, Predicate::gt(0.5), &mut scratch)?;
@@ -45,6 +46,9 @@ pub(super) fn a_captured_graph_replays_on_changed_input(context: &Context<Cuda>)
         stream.zeros::<u8>([1]).map(drop),
         stream.upload_into(&[0], &mut count),
         stream.record().map(drop),
+        scores.count_nonzero(stream).map(drop),
+        scores.argwhere::<i64>(stream).map(drop),
+        gpu.view(&elsewhere, [1])?.count_nonzero(stream).map(drop),
     ];
     let graph = theirs
         .end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH)?;
