@@ -33,7 +33,8 @@ pub(crate) fn run(sh: &Shell) -> Result<()> {
     let _target = sh.push_env("CARGO_TARGET_DIR", root.join("target/consumer"));
     let mut patches = String::from("[patch.crates-io]\n");
     for (name, _) in LIBRARIES {
-        cmd!(sh, "tar -xzf {root}/target/package/{name}-{VERSION}.crate").quiet().run()?;
+        // Packages date every file alike, which would make cargo take an older build for current.
+        cmd!(sh, "tar -xmzf {root}/target/package/{name}-{VERSION}.crate").quiet().run()?;
         patches += &format!("{name}.path = '{name}-{VERSION}'\n");
     }
     // A repository of its own holds the files as they are now, whatever the checkout's history.
