@@ -48,10 +48,10 @@ __device__ inline uint2 list_segments(const Span& span, u32& segment, u32 end, u
 // it; or one warp `is_alone` with a span that lists at most SEGMENT hits, before the block does.
 template <class Visit>
 __device__ void for_each_batch(const Span& span, u64 limit, u32 part, u32 shift, bool is_alone, Visit visit) {
-  __shared__ u16 list[BATCH];
+  __shared__ __align__(16) u16 list[BATCH];
   if (span.count == 0 || span.first_hit >= limit) return;
   u32 wanted = min(u64(span.count), limit - span.first_hit), member = is_alone ? 0 : warp(), members = is_alone ? 1 : WARPS;
-  u16* positions = list + (is_alone ? warp() * SEGMENT : 0);
+  u16 *room = list + (is_alone ? warp() * SEGMENT : 0), *positions = room;
   // A list is cut by its hits, and bits by their segments.
   u32 whole = span.is_listed() ? span.count : span.len / SEGMENT, next = whole * part >> shift, end = whole * (part + 1) >> shift;
 #pragma unroll 1
@@ -59,11 +59,13 @@ __device__ void for_each_batch(const Span& span, u64 limit, u32 part, u32 shift,
     if (!is_alone) __syncthreads();
     uint2 hits{next, end};
     if (span.is_listed()) {
-#pragma unroll 4
-      for (u32 i = 32 * member + lane(); i < end - next; i += 32 * members) positions[i] = span.list()[next + i];
+      // Each round waits for memory, so a list is copied in whole vectors.
+#pragma unroll 1
+      for (u32 i = next / 8 + 32 * member + lane(); 8 * i < end; i += 32 * members) reinterpret_cast<u128*>(room)[i] = read<u128>(span.slot + 16 * i);
+      positions = room + next;
       next = end;
     } else {
-      hits = list_segments(span, next, end, positions);
+      hits = list_segments(span, next, end, room);
     }
     if (is_alone) __syncwarp();
     else __syncthreads();

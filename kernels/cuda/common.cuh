@@ -95,6 +95,7 @@ __device__ inline Sums sum_over_warps(u32 value, u32 (&shared)[WARPS]) {
 // Lists `first` plus the place of each bit of `word`, up to `end`, and returns where that starts.
 // It goes from the top bit down, which takes one instruction to find.
 __device__ inline u16* list_backwards(u32 word, u32 first, u16* end) {
+#pragma unroll 2
   while (word) {
     u32 top = 31 - __clz(word);
     *--end = first + top;

@@ -72,14 +72,11 @@ struct SpanBits {
   }
 
   __device__ void save(const Scratch& scratch, u32 index, u32 count) const {
-    if (is_sparse(count, scratch.span_len)) {
+    bool is_listed = is_sparse(count, scratch.span_len);
+    const u128* vectors = is_listed ? reinterpret_cast<const u128*>(list) : reinterpret_cast<const u128*>(bits);
 #pragma unroll 1
-      for (u32 i = threadIdx.x; i < count; i += THREADS) at<u16>(scratch.slot(index))[i] = list[i];
-      return;
-    }
-#pragma unroll 1
-    for (u32 i = threadIdx.x; i < scratch.span_len / 128; i += THREADS) at<u128>(scratch.slot(index))[i] = reinterpret_cast<const u128*>(bits)[i];
-    if (threadIdx.x < scratch.span_len / SEGMENT) at<u16>(scratch.segments(index))[threadIdx.x] = segment_starts[threadIdx.x];
+    for (u32 i = threadIdx.x; i < (is_listed ? (count + 7) / 8 : scratch.span_len / 128); i += THREADS) at<u128>(scratch.slot(index))[i] = vectors[i];
+    if (!is_listed && threadIdx.x < scratch.span_len / SEGMENT) at<u16>(scratch.segments(index))[threadIdx.x] = segment_starts[threadIdx.x];
   }
 };
 
