@@ -53,7 +53,9 @@ fn fault() -> Outcome {
     let gpu = Cuda::open(0)?;
     let (stream, (sender, receiver)) = (gpu.default_stream(), std::sync::mpsc::channel());
     let tensor = stream.upload(&[1, 0, 1], [3])?;
-    tensor.count_nonzero(stream).and_then(|_| stream.download_async(&tensor)?.wait())?;
+    // Loading a kernel or pinning memory would wait for the stall, so the calls are made once first.
+    tensor.select(stream, Predicate::Nonzero)?.count()?;
+    stream.download_async(&tensor)?.wait()?;
     stall(stream, Duration::from_millis(300))?;
     queue_fault(stream)?;
     let (selection, download, event) = (
