@@ -8,6 +8,11 @@ use clap::ValueEnum;
 /// Set in the run that is being checked.
 const INSIDE: &str = "CONFORMANCE_UNDER_CHECKER";
 
+/// The groups of tests that use several streams or threads at once. Racecheck can hang on those,
+/// and it looks only within one block, so they have nothing to show it.
+const CONCURRENT: [&str; 8] =
+    ["ordering", "programs", "events", "feeds", "hook", "interop", "probes", "process"];
+
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Checker {
     /// compute-sanitizer: accesses out of bounds, and leaks.
@@ -49,6 +54,12 @@ impl Checker {
         let mut command = Command::new(program);
         command.args(options.split(' ')).args(env::args_os()).env(INSIDE, "1");
         command.args((!matches!(self, Self::Blocking)).then_some("--checked-memory"));
+        if matches!(self, Self::Racecheck) {
+            println!(
+                "skipping {CONCURRENT:?}: racecheck can hang on concurrent streams and threads"
+            );
+            command.args(CONCURRENT.map(|group| format!("--skip=::{group}::")));
+        }
         let status =
             command.status().inspect_err(|error| eprintln!("error: cannot run {program}: {error}"));
         Some(if status.is_ok_and(|status| status.success()) {
