@@ -10,6 +10,8 @@ use std::mem::MaybeUninit;
 use backend_api::backend::Address;
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, u8x64};
+use half::f16;
+use half::slice::HalfFloatSliceExt;
 
 /// The size of a cache line, and of our vectors.
 pub(crate) const LINE: usize = 64;
@@ -58,6 +60,45 @@ pub(crate) fn has_compress<S: Simd>(simd: S) -> bool {
         #[cfg(target_arch = "x86_64")]
         Level::Avx512(_) => true,
         _ => false,
+    }
+}
+
+/// The halves that are converted at once.
+pub(crate) const HALVES: usize = 8;
+
+/// `half` has this too, but as a call that first looks for the instruction.
+#[inline(always)]
+pub(crate) fn widen_halves<S: Simd>(simd: S, halves: [f16; HALVES]) -> [f32; HALVES] {
+    match simd.level() {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: both levels include F16C.
+        Level::Avx512(_) | Level::Avx2(_) => unsafe {
+            bytemuck::cast(x86::_mm256_cvtph_ps(bytemuck::cast(halves)))
+        },
+        _ => {
+            let mut wide = [0.0; HALVES];
+            halves.convert_to_f32_slice(&mut wide);
+            wide
+        }
+    }
+}
+
+/// The reverse of [`widen_halves`], to the nearest.
+#[inline(always)]
+pub(crate) fn round_to_halves<S: Simd>(simd: S, wide: [f32; HALVES]) -> [f16; HALVES] {
+    match simd.level() {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: both levels include F16C.
+        Level::Avx512(_) | Level::Avx2(_) => unsafe {
+            bytemuck::cast(x86::_mm256_cvtps_ph::<{ x86::_MM_FROUND_TO_NEAREST_INT }>(
+                bytemuck::cast(wide),
+            ))
+        },
+        _ => {
+            let mut halves = [f16::ZERO; HALVES];
+            halves.convert_from_f32_slice(&wide);
+            halves
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use backend_api::backend::Address;
 use backend_api::plan::{Axis, Walk};
-use fearless_simd::dispatch;
+use fearless_simd::{Simd, dispatch};
 use num_traits::AsPrimitive;
 
 use super::Term;
@@ -91,8 +91,7 @@ impl<'a> Sums<'a> {
         let tasks = self.outer.len() * strips * self.parts;
         stream.split(tasks, sums * (terms + 1) * size_of::<T>(), |tasks| {
             let mut lanes = [MaybeUninit::uninit(); MAX_LANES];
-            // The level is for the compiler's own vectorising.
-            dispatch!(stream.level, _simd => for task in tasks {
+            dispatch!(stream.level, simd => for task in tasks {
                 let (rest, part) = if self.parts > 1 { (task / self.parts, task % self.parts) } else { (task, 0) };
                 let (outer, strip) = if strips > 1 { (rest / strips, rest % strips) } else { (rest, 0) };
                 let first = strip * self.strip_len;
@@ -105,8 +104,8 @@ impl<'a> Sums<'a> {
                     lanes.fill(MaybeUninit::new(num_traits::zero()));
                     // SAFETY: the lanes were just filled, and the strip is the plan's and this task's.
                     unsafe {
-                        let sums = self.add_up::<T>(lanes.assume_init_mut(), from.wrapping_add(from_offset), share.clone());
-                        self.store::<O>(sums, to.wrapping_add(to_offset));
+                        let sums = self.add_up::<T>(simd, lanes.assume_init_mut(), from.wrapping_add(from_offset), share.clone());
+                        self.store::<O>(simd, sums, to.wrapping_add(to_offset));
                     }
                 }
             });
@@ -116,6 +115,7 @@ impl<'a> Sums<'a> {
     #[inline(always)]
     unsafe fn add_up<'l, T: Term>(
         &self,
+        simd: impl Simd,
         mut lanes: &'l mut [T::Sum],
         from: Address,
         share: Range<usize>,
@@ -127,6 +127,7 @@ impl<'a> Sums<'a> {
                 // SAFETY: these are the terms of one of the strip's sums.
                 *sum = unsafe {
                     self.add_rows::<T>(
+                        simd,
                         from.wrapping_add_signed(i as i64 * stride as i64),
                         share.clone(),
                     )
@@ -146,6 +147,7 @@ impl<'a> Sums<'a> {
                     unsafe {
                         if stride == size_of::<T>() as isize {
                             self.add::<T, 128>(
+                                simd,
                                 std::slice::from_raw_parts(first as *const T, lanes.len()),
                                 lanes,
                             );
@@ -162,7 +164,7 @@ impl<'a> Sums<'a> {
         );
         while lanes.len() > len {
             let (low, high) = lanes.split_at_mut(lanes.len() / 2);
-            T::Sum::add(low, high);
+            T::Sum::add(simd, low, high);
             lanes = low;
         }
         lanes
@@ -170,7 +172,12 @@ impl<'a> Sums<'a> {
 
     /// One sum, from terms that lie side by side in rows.
     #[inline(always)]
-    unsafe fn add_rows<T: Term>(&self, from: Address, share: Range<usize>) -> T::Sum {
+    unsafe fn add_rows<T: Term>(
+        &self,
+        simd: impl Simd,
+        from: Address,
+        share: Range<usize>,
+    ) -> T::Sum {
         let (mut lanes, mut rest) = ([num_traits::zero(); LONG / 2], num_traits::zero());
         self.terms.for_each_row(
             share,
@@ -182,21 +189,21 @@ impl<'a> Sums<'a> {
                 };
                 let (vectors, tail) = row.as_chunks::<{ LONG / 2 }>();
                 for vector in vectors {
-                    self.add::<T, { LONG / 2 }>(vector, &mut lanes);
+                    self.add::<T, { LONG / 2 }>(simd, vector, &mut lanes);
                 }
                 tail.iter().for_each(|term| rest += term.widen());
             },
         );
         for half in [8, 4, 2, 1] {
             let (low, high) = lanes.split_at_mut(half);
-            T::Sum::add(low, high);
+            T::Sum::add(simd, low, high);
         }
         lanes[0] + rest
     }
 
     /// Adds each term to its lane, `N` at a time, and fetches ahead meanwhile.
     #[inline(always)]
-    fn add<T: Term, const N: usize>(&self, terms: &[T], lanes: &mut [T::Sum]) {
+    fn add<T: Term, const N: usize>(&self, simd: impl Simd, terms: &[T], lanes: &mut [T::Sum]) {
         let ((pieces, tail), (whole, rest)) = (terms.as_chunks::<N>(), lanes.as_chunks_mut::<N>());
         let fetch = |piece: &[T]| {
             let ahead = (piece.as_ptr() as Address).wrapping_add(self.ahead);
@@ -206,19 +213,23 @@ impl<'a> Sums<'a> {
         };
         for (piece, lanes) in pieces.iter().zip(whole) {
             fetch(piece);
-            T::add(lanes, piece);
+            T::add(simd, lanes, piece);
         }
         fetch(tail);
-        T::add(rest, tail);
+        T::add(simd, rest, tail);
     }
 
     #[inline(always)]
-    unsafe fn store<O: Term>(&self, sums: &[O::Sum], to: Address) {
+    unsafe fn store<O: Term>(&self, simd: impl Simd, sums: &[O::Sum], to: Address) {
         let stride = self.along.strides[1];
         // SAFETY: these are the strip's outputs.
         unsafe {
             if stride == size_of::<O>() as isize {
-                return O::round(sums, std::slice::from_raw_parts_mut(to as *mut _, sums.len()));
+                return O::round(
+                    simd,
+                    sums,
+                    std::slice::from_raw_parts_mut(to as *mut _, sums.len()),
+                );
             }
             for (i, sum) in sums.iter().enumerate() {
                 *(to as *mut O).byte_offset(i as isize * stride) = sum.as_();

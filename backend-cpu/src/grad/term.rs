@@ -3,18 +3,20 @@
 use std::mem::MaybeUninit;
 
 use backend_api::{bf16, f16};
-use half::slice::HalfFloatSliceExt;
+use fearless_simd::Simd;
 use num_traits::AsPrimitive;
+
+use crate::simd::{HALVES, round_to_halves, widen_halves};
 
 /// A type that is summed in `Sum`.
 pub(super) trait Term: Copy + 'static {
     type Sum: Term<Sum = Self::Sum> + num_traits::NumAssign + AsPrimitive<Self>;
 
     /// Adds each term to its sum.
-    fn add(sums: &mut [Self::Sum], terms: &[Self]);
+    fn add<S: Simd>(simd: S, sums: &mut [Self::Sum], terms: &[Self]);
     fn widen(self) -> Self::Sum;
     /// Rounds each sum to its output.
-    fn round(sums: &[Self::Sum], output: &mut [MaybeUninit<Self>]);
+    fn round<S: Simd>(simd: S, sums: &[Self::Sum], output: &mut [MaybeUninit<Self>]);
 }
 
 macro_rules! impl_term {
@@ -23,7 +25,7 @@ macro_rules! impl_term {
             type Sum = $sum;
 
             #[inline(always)]
-            fn add(sums: &mut [$sum], terms: &[Self]) {
+            fn add<S: Simd>(_: S, sums: &mut [$sum], terms: &[Self]) {
                 sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term.widen());
             }
 
@@ -33,7 +35,7 @@ macro_rules! impl_term {
             }
 
             #[inline(always)]
-            fn round(sums: &[$sum], output: &mut [MaybeUninit<Self>]) {
+            fn round<S: Simd>(_: S, sums: &[$sum], output: &mut [MaybeUninit<Self>]) {
                 output.iter_mut().zip(sums).for_each(|(output, &sum)| _ = output.write($narrow(sum)));
             }
         }
@@ -45,17 +47,17 @@ impl_term! {
     f64 => f64, f64::from;
 }
 
-/// `half` converts slices with the processor's own instructions, but not inlined single values.
 impl Term for f16 {
     type Sum = f32;
 
     #[inline(always)]
-    fn add(sums: &mut [f32], terms: &[Self]) {
-        for (sums, terms) in sums.chunks_mut(128).zip(terms.chunks(128)) {
-            let wide = &mut [0.0; 128][..terms.len()];
-            terms.convert_to_f32_slice(wide);
-            f32::add(sums, wide);
+    fn add<S: Simd>(simd: S, sums: &mut [f32], terms: &[Self]) {
+        let (whole, rest) = sums[..terms.len()].as_chunks_mut();
+        let (vectors, tail) = terms.as_chunks();
+        for (sums, &terms) in whole.iter_mut().zip(vectors) {
+            f32::add(simd, sums as &mut [f32; HALVES], &widen_halves(simd, terms));
         }
+        rest.iter_mut().zip(tail).for_each(|(sum, term)| *sum += term.widen());
     }
 
     #[inline(always)]
@@ -64,11 +66,11 @@ impl Term for f16 {
     }
 
     #[inline(always)]
-    fn round(sums: &[f32], output: &mut [MaybeUninit<Self>]) {
-        for (sums, output) in sums.chunks(128).zip(output.chunks_mut(128)) {
-            let narrow = &mut [Self::ZERO; 128][..sums.len()];
-            narrow.convert_from_f32_slice(sums);
-            output.write_copy_of_slice(narrow);
+    fn round<S: Simd>(simd: S, sums: &[f32], output: &mut [MaybeUninit<Self>]) {
+        let ((vectors, tail), (whole, rest)) = (sums.as_chunks(), output.as_chunks_mut::<HALVES>());
+        for (output, &sums) in whole.iter_mut().zip(vectors) {
+            output.write_copy_of_slice(&round_to_halves(simd, sums));
         }
+        rest.iter_mut().zip(tail).for_each(|(output, &sum)| _ = output.write(Self::from_f32(sum)));
     }
 }
