@@ -9,7 +9,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x16, u8x64};
 use smallvec::SmallVec;
 
-use crate::moves::{copy_along, copy_walk};
+use crate::moves::{copy_along, copy_walk, is_fill};
 use crate::simd::{LINE, load, store};
 
 /// A repeated block is doubled until it is this long, and then copied as it is.
@@ -43,20 +43,24 @@ impl Stage {
 impl Builder {
     pub(super) fn new(chunks: &Chunks) -> Self {
         let (mut axes, run_bytes) = (chunks.pattern.axes(), chunks.run_bytes);
-        let spread = Spread::new(axes, run_bytes);
-        if spread.is_some() {
-            axes = &axes[..axes.len() - 2];
-        }
-        // Many copies of one number are stored from a register.
-        let is_fill = |axis: &Axis<2>| {
-            axis.strides[0] == 0
-                && matches!(run_bytes, 1 | 2 | 4 | 8)
-                && axis.size * run_bytes >= LONG_BYTES
-        };
-        let fill = axes.last().copied().filter(|axis| spread.is_none() && is_fill(axis));
-        axes = &axes[..axes.len() - fill.iter().len()];
         let moving =
             |axes: &[Axis<2>]| axes.iter().copied().filter(|a| a.strides[0] != 0).collect::<Axes>();
+        let spread = Spread::new(axes, run_bytes);
+        let first = match *axes {
+            [ref outer @ .., _, _] if spread.is_some() => {
+                axes = outer;
+                Stage::new([0, 0], moving(outer), run_bytes)
+            }
+            // Many copies of one number are stored from a register, so their loop stays inside.
+            [ref outer @ .., fill]
+                if is_fill(run_bytes, fill) && fill.size * run_bytes >= LONG_BYTES =>
+            {
+                axes = outer;
+                let walk = Walk::new([0, 0], moving(outer).into_iter().chain([fill]));
+                Stage { walk, bytes: run_bytes }
+            }
+            _ => Stage::new([0, 0], moving(axes), run_bytes),
+        };
         let mut repeats = SmallVec::new();
         for (index, axis) in axes.iter().enumerate().rev().filter(|(_, axis)| axis.strides[0] == 0)
         {
@@ -74,13 +78,6 @@ impl Builder {
                 filled += size * bytes;
             }
         }
-        let first = match fill {
-            None => Stage::new([0, 0], moving(axes), run_bytes),
-            _ => Stage {
-                walk: Walk::new([0, 0], moving(axes).into_iter().chain(fill)),
-                bytes: run_bytes,
-            },
-        };
         Self { first, spread, repeats }
     }
 
