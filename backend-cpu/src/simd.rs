@@ -11,7 +11,6 @@ use backend_api::backend::Address;
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, u8x64};
 use half::f16;
-use half::slice::HalfFloatSliceExt;
 
 /// The size of a cache line, and of our vectors.
 pub(crate) const LINE: usize = 64;
@@ -63,42 +62,31 @@ pub(crate) fn has_compress<S: Simd>(simd: S) -> bool {
     }
 }
 
-/// The halves that are converted at once.
-pub(crate) const HALVES: usize = 8;
-
-/// `half` has this too, but as a call that first looks for the instruction.
+/// Eight halves as `f32`, if the level has the instruction. `half` finds it too, but in a call that
+/// is not inlined.
 #[inline(always)]
-pub(crate) fn widen_halves<S: Simd>(simd: S, halves: [f16; HALVES]) -> [f32; HALVES] {
-    match simd.level() {
+pub(crate) fn widen_halves<S: Simd>(simd: S, halves: [f16; 8]) -> Option<[f32; 8]> {
+    match (simd.level(), halves) {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: both levels include F16C.
-        Level::Avx512(_) | Level::Avx2(_) => unsafe {
-            bytemuck::cast(x86::_mm256_cvtph_ps(bytemuck::cast(halves)))
+        (Level::Avx512(_) | Level::Avx2(_), halves) => unsafe {
+            Some(bytemuck::cast(x86::_mm256_cvtph_ps(bytemuck::cast(halves))))
         },
-        _ => {
-            let mut wide = [0.0; HALVES];
-            halves.convert_to_f32_slice(&mut wide);
-            wide
-        }
+        _ => None,
     }
 }
 
 /// The reverse of [`widen_halves`], to the nearest.
 #[inline(always)]
-pub(crate) fn round_to_halves<S: Simd>(simd: S, wide: [f32; HALVES]) -> [f16; HALVES] {
-    match simd.level() {
+pub(crate) fn round_to_halves<S: Simd>(simd: S, wide: [f32; 8]) -> Option<[f16; 8]> {
+    match (simd.level(), wide) {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: both levels include F16C.
-        Level::Avx512(_) | Level::Avx2(_) => unsafe {
-            bytemuck::cast(x86::_mm256_cvtps_ph::<{ x86::_MM_FROUND_TO_NEAREST_INT }>(
-                bytemuck::cast(wide),
-            ))
+        (Level::Avx512(_) | Level::Avx2(_), wide) => unsafe {
+            const NEAREST: i32 = x86::_MM_FROUND_TO_NEAREST_INT;
+            Some(bytemuck::cast(x86::_mm256_cvtps_ph::<NEAREST>(bytemuck::cast(wide))))
         },
-        _ => {
-            let mut halves = [f16::ZERO; HALVES];
-            halves.convert_from_f32_slice(&wide);
-            halves
-        }
+        _ => None,
     }
 }
 

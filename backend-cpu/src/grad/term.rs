@@ -4,9 +4,10 @@ use std::mem::MaybeUninit;
 
 use backend_api::{bf16, f16};
 use fearless_simd::Simd;
+use half::slice::HalfFloatSliceExt;
 use num_traits::AsPrimitive;
 
-use crate::simd::{HALVES, round_to_halves, widen_halves};
+use crate::simd::{round_to_halves, widen_halves};
 
 /// A type that is summed in `Sum`.
 pub(super) trait Term: Copy + 'static {
@@ -47,17 +48,23 @@ impl_term! {
     f64 => f64, f64::from;
 }
 
+/// `half` converts what the level cannot, many at a call.
 impl Term for f16 {
     type Sum = f32;
 
     #[inline(always)]
     fn add<S: Simd>(simd: S, sums: &mut [f32], terms: &[Self]) {
-        let (whole, rest) = sums[..terms.len()].as_chunks_mut();
-        let (vectors, tail) = terms.as_chunks();
-        for (sums, &terms) in whole.iter_mut().zip(vectors) {
-            f32::add(simd, sums as &mut [f32; HALVES], &widen_halves(simd, terms));
+        let mut done = 0;
+        for (sums, &terms) in sums.as_chunks_mut::<8>().0.iter_mut().zip(terms.as_chunks().0) {
+            let Some(wide) = widen_halves(simd, terms) else { break };
+            f32::add(simd, sums, &wide);
+            done += wide.len();
         }
-        rest.iter_mut().zip(tail).for_each(|(sum, term)| *sum += term.widen());
+        for (sums, terms) in sums[done..].chunks_mut(128).zip(terms[done..].chunks(128)) {
+            let wide = &mut [0.0; 128][..terms.len()];
+            terms.convert_to_f32_slice(wide);
+            f32::add(simd, sums, wide);
+        }
     }
 
     #[inline(always)]
@@ -67,10 +74,16 @@ impl Term for f16 {
 
     #[inline(always)]
     fn round<S: Simd>(simd: S, sums: &[f32], output: &mut [MaybeUninit<Self>]) {
-        let ((vectors, tail), (whole, rest)) = (sums.as_chunks(), output.as_chunks_mut::<HALVES>());
-        for (output, &sums) in whole.iter_mut().zip(vectors) {
-            output.write_copy_of_slice(&round_to_halves(simd, sums));
+        let mut done = 0;
+        for (&sums, output) in sums.as_chunks().0.iter().zip(output.as_chunks_mut::<8>().0) {
+            let Some(narrow) = round_to_halves(simd, sums) else { break };
+            output.write_copy_of_slice(&narrow);
+            done += narrow.len();
         }
-        rest.iter_mut().zip(tail).for_each(|(output, &sum)| _ = output.write(Self::from_f32(sum)));
+        for (sums, output) in sums[done..].chunks(128).zip(output[done..].chunks_mut(128)) {
+            let narrow = &mut [Self::ZERO; 128][..sums.len()];
+            narrow.convert_from_f32_slice(sums);
+            output.write_copy_of_slice(narrow);
+        }
     }
 }
