@@ -21,6 +21,7 @@ mod device;
 mod find;
 mod gather;
 mod grad;
+mod list;
 mod moves;
 mod offsets;
 mod scratch;

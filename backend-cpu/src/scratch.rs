@@ -10,22 +10,24 @@ use backend_api::DType;
 use backend_api::backend::Address;
 use backend_api::plan::Selected;
 use fearless_simd::prelude::*;
-use fearless_simd::{mask8x64, u8x64, u16x8, u64x8};
+use fearless_simd::u8x64;
 
-use crate::simd::{LINE, Staging, Stores, copy, has_compress, load, store};
+use crate::list::{SPARSE, SPILL, list_dense, list_sparse};
+use crate::simd::{LINE, Staging, Stores, copy, store};
 
 /// The most elements in a block: their positions fit a `u16`.
 pub(crate) const MAX_BLOCK_LEN: usize = 1 << 16;
 /// The most input in a block, so that wide elements also spread over the threads.
 const MAX_BLOCK_BYTES: usize = 128 << 10;
-/// A block is sparse up to one hit in this many elements, where its list is half as large as its bits.
-const SPARSE: usize = 32;
 /// Hits are handed on once this many are listed, so that the list stays in the first cache.
 const BATCH: usize = 4096;
 /// Listing goes by this many words at a time.
 const GROUP: usize = 8;
 /// Room for a batch, the group that ends it, and the stores and loads that run past the last hit.
-type List = Staging<{ 2 * (BATCH + 64 * GROUP + 64) }>;
+type List = Staging<{ 2 * (BATCH + 64 * GROUP + SPILL) }>;
+
+// A sparse block's list fits its slot, and a batch.
+const _: () = assert!(SPARSE >= u16::BITS as usize && MAX_BLOCK_LEN / SPARSE <= BATCH);
 
 /// The temporary storage of one first pass.
 #[derive(Clone, Copy)]
@@ -183,15 +185,14 @@ impl<'a> Hits<'a> {
                         }
                         let mut listed = 0;
                         while word < words.len() && listed < BATCH.min(rows.end - row) {
-                            for &bits in &words[word..words.len().min(word + GROUP)] {
-                                list_dense(
-                                    simd,
-                                    bits,
-                                    (64 * word) as u16,
-                                    list + 2 * listed as Address,
-                                );
-                                (listed, word) = (listed + bits.count_ones() as usize, word + 1);
-                            }
+                            let group = &words[word..words.len().min(word + GROUP)];
+                            let end = list_dense(
+                                simd,
+                                group,
+                                (64 * word) as u16,
+                                list + 2 * listed as Address,
+                            );
+                            (listed, word) = ((end - list) as usize / 2, word + group.len());
                         }
                         (listed, word == words.len())
                     }
@@ -236,84 +237,6 @@ impl<'a> Hits<'a> {
                     words[from / 64..position / 64].iter().map(|word| word.count_ones() as usize);
                 before + whole.sum::<usize>() + below(position) - below(from)
             }
-        }
-    }
-}
-
-/// For each byte, the positions of its bits.
-static POSITIONS: [[u16; 8]; 256] = {
-    let (mut table, mut i) = ([[0; 8]; 256], 0);
-    while i < 256 * 8 {
-        let (byte, bit) = (i / 8, i % 8);
-        if byte >> bit & 1 == 1 {
-            table[byte][(byte & ((1 << bit) - 1)).count_ones() as usize] = bit as u16;
-        }
-        i += 1;
-    }
-    table
-};
-
-/// Lists `first` plus the position of each bit of `word`.
-///
-/// # Safety
-///
-/// `list` has room for 64 entries.
-#[inline(always)]
-unsafe fn list_dense<S: Simd>(simd: S, word: u64, first: u16, list: Address) {
-    if has_compress(simd) {
-        let chosen = mask8x64::from_bitmask(simd, word);
-        let (low, high) = simd.widen_u8x64(u8x64::from_fn(simd, |i| i as u8).compress(chosen));
-        // SAFETY: these are the 64 entries.
-        unsafe {
-            store(list, low + first);
-            if word.count_ones() > 32 {
-                store(list + 64, high + first);
-            }
-        }
-        return;
-    }
-    let (mut list, mut first) = (list, u16x8::splat(simd, first));
-    for byte in word.to_le_bytes() {
-        // SAFETY: at most 56 entries come before these 8.
-        unsafe { store(list, u16x8::load_array(simd, POSITIONS[usize::from(byte)]) + first) };
-        (list, first) = (list + 2 * Address::from(byte.count_ones()), first + 8);
-    }
-}
-
-/// Lists the position of each bit of `words`. It is quickest where few are set.
-///
-/// # Safety
-///
-/// `words` is whole groups, and `list` has room for their bits and 64 more entries.
-#[inline(always)]
-pub(crate) unsafe fn list_sparse<S: Simd>(simd: S, words: &[u64], mut list: Address) {
-    for (stretch, words) in words.chunks(64).enumerate() {
-        let mut occupied = 0;
-        for (i, group) in words.chunks_exact(GROUP).enumerate() {
-            // SAFETY: a group is one vector.
-            let group: u64x8<S> = unsafe { load(simd, group.as_ptr() as Address) };
-            occupied |= group.simd_ne(0).to_bitmask() << (i * GROUP);
-        }
-        while occupied != 0 {
-            let index = occupied.trailing_zeros() as usize;
-            occupied &= occupied - 1;
-            let (mut word, first) = (words[index], ((stretch * 64 + index) * 64) as u16);
-            let end = list + 2 * Address::from(word.count_ones());
-            // SAFETY: at most 64 entries are written from the end of the list on.
-            unsafe {
-                if has_compress(simd) {
-                    list_dense(simd, word, first, list);
-                    word = 0;
-                }
-                // Four at a time, needed or not, keeps this loop's branch predictable.
-                while word != 0 {
-                    for _ in 0..4 {
-                        *(list as *mut u16) = first.wrapping_add(word.trailing_zeros() as u16);
-                        (list, word) = (list + 2, word & word.wrapping_sub(1));
-                    }
-                }
-            }
-            list = end;
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::simd::{Stores, largest_cache_bytes};
 /// Below this much memory traffic, waking helpers costs more than it saves.
 const WAKING_BYTES: usize = 512 << 10;
 /// Below this much, so does sharing with helpers that are awake.
-const SHARING_BYTES: usize = 128 << 10;
+pub(crate) const SHARING_BYTES: usize = 128 << 10;
 /// The least traffic in one task: claiming it costs little beside this.
 const BYTES_PER_TASK: usize = 32 << 10;
 /// A very large job is cut into only this many tasks a thread: longer stretches prefetch better.

@@ -42,7 +42,7 @@ unsafe impl<T: Element> Select<T> for Cpu {
 
     unsafe fn find(stream: &CpuStream, plan: &FindPlan<'_>) -> Result<Option<usize>> {
         // SAFETY: the caller's promise.
-        Ok(Some(unsafe { find::find(stream, plan) }))
+        Ok(unsafe { find::find(stream, plan) })
     }
 }
 
