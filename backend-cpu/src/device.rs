@@ -25,7 +25,6 @@ impl Cpu {
 
     /// As [`Device::open_with`], but with the instructions of `level` instead of the best there are.
     pub fn with_simd(options: &Options, level: SimdLevel) -> Result<Self> {
-        options.check()?;
         let level = level.detect().ok_or_else(|| Error::BadOption {
             option: "level",
             value: format!("{level:?}"),

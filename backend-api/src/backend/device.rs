@@ -46,7 +46,6 @@ pub unsafe trait Device: Sized + Send + Sync + 'static {
 
     /// Opens the device whose logical id among [`Options::visible_devices`] is `id`.
     fn open_with(id: usize, options: &Options) -> Result<Self> {
-        options.check()?;
         let visible = Self::list(&options.visible_devices)?;
         let count = visible.len();
         let info = visible.into_iter().nth(id).ok_or(Error::NoSuchDevice { id, count })?;

@@ -1,5 +1,6 @@
 //! What can be chosen when a device is opened.
 
+use crate::support::Crew;
 use crate::{Error, Result};
 
 /// The settings of [`Device::open_with`](crate::Device::open_with).
@@ -58,8 +59,8 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Fails with the name of an option that is out of range. Opening a device does this itself.
-    pub fn check(&self) -> Result<()> {
+    /// Fails with the name of an option that is out of range.
+    pub(super) fn check(&self) -> Result<()> {
         let refuse = |option, value: &dyn ToString, allowed: &str| {
             Err(Error::BadOption { option, value: value.to_string(), allowed: allowed.into() })
         };
@@ -70,7 +71,7 @@ impl Options {
             _ if !(1..=256).contains(&self.stream_groups) => {
                 refuse("stream_groups", &self.stream_groups, "from 1 to 256")
             }
-            _ if !(1..=4096).contains(&self.threads) => {
+            _ if !(1..=Crew::MAX_THREADS).contains(&self.threads) => {
                 refuse("threads", &self.threads, "from 1 to 4096")
             }
             _ if self.feed_capacity == 0 => refuse("feed_capacity", &0, "at least 1"),

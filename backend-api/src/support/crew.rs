@@ -73,14 +73,16 @@ unsafe impl Sync for Shift {}
 const CLOSED: usize = 1 << (usize::BITS - 1);
 
 impl Crew {
-    /// A crew of `threads`, the caller's included. When help is first wanted, `start` makes a pool
-    /// with the given number of threads; if it cannot, callers work alone.
+    pub(crate) const MAX_THREADS: usize = 4096;
+
+    /// A crew of `threads`, the caller's included, or of 4096 if that is fewer. When help is first
+    /// wanted, `start` makes a pool with the given number of threads; if it cannot, callers work alone.
     pub fn new<P: Send + Sync + 'static>(
         threads: usize,
         start: fn(usize) -> Option<P>,
         spawn: fn(&P, Job),
     ) -> Self {
-        let pool = OnceLock::new();
+        let (threads, pool) = (threads.min(Self::MAX_THREADS), OnceLock::new());
         let spawn = move |job| {
             if let Some(pool) = pool.get_or_init(|| start(threads - 1)) {
                 spawn(pool, job);

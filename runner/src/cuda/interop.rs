@@ -150,6 +150,11 @@ pub(super) fn another_context_is_left_current_and_refused(context: &Context<Cuda
     let other: Arc<CudaContext> = CudaContext::new_non_primary(0, 0)?;
     let slice = other.default_stream().clone_htod(&[0, 5, 6])?;
     let (stream, adopted) = (context.stream(), Cuda::adopt(&other, &context.options)?);
+    let too_many = Options { threads: usize::MAX, ..Options::default() };
+    check_err!(
+        Cuda::adopt(&other, &too_many).map(drop),
+        Error::BadOption { option: "threads", .. }
+    );
     check_err!(context.device.view(&slice, [3]), Error::WrongDevice { .. });
     check_err!(context.device.adopt_stream(&other.default_stream()), Error::WrongDevice { .. });
     let hits = adopted.view(&slice, [3])?.flatnonzero::<i32>(adopted.default_stream())?;
