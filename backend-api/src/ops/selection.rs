@@ -71,8 +71,7 @@ impl<'s, T: Element, D: Select<T>> Selection<'s, T, D> {
         let _span = tracing::trace_span!("count").entered();
         // SAFETY: the receipt is this stream's, and `self` has held the scratch since that pass.
         let count = unsafe { D::count(self.stream.raw(), self.selected, self.receipt)? };
-        if D::Stream::QUEUED {
-            self.was_counted.store(true, Relaxed);
+        if !self.was_counted.swap(true, Relaxed) {
             self.stream.guesses().learn(self.selected.len, count);
         }
         Ok(count)

@@ -79,7 +79,8 @@ pub struct WritePlan {
     /// The bits of each column of the rows after the last hit.
     pub fill: u64,
     /// The counts for which the output is wanted, if it was allocated before the count was known.
-    /// [`settled`](Self::settled) says what to write then.
+    /// [`settled`](Self::settled) says what to write then. Only a [queued](crate::Stream::QUEUED)
+    /// backend is given a guess.
     pub guess: Option<RangeInclusive<usize>>,
 }
 

@@ -33,7 +33,6 @@ unsafe impl<T: Element, I: Index> Where<T, I> for Cpu {
 unsafe fn write(stream: &CpuStream, plan: &WritePlan) {
     // SAFETY: the caller's promise.
     let hits = unsafe { Hits::new(plan.selected) };
-    let Some(plan) = &plan.settled(hits.count()) else { return };
     let (rank, found) = (plan.shape.len(), plan.rows.min(hits.count()));
     let bytes = plan.rows * rank * plan.index_bytes;
     let mut series = SmallVec::<[Series; 1]>::new();
