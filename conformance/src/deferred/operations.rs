@@ -4,10 +4,12 @@ use std::cmp::Ordering;
 
 use backend_api::backend::{Address, Piece, Pieces};
 use backend_api::plan::{
-    Direction, GatherPlan, GradPlan, OffsetsPlan, SelectPlan, Selected, Test, TilePlan, WritePlan,
+    Direction, FindPlan, GatherPlan, GradPlan, OffsetsPlan, SelectPlan, Selected, Test, TilePlan,
+    WritePlan,
 };
 use backend_api::{
-    DType, Element, Float, Gather, Index, Result, Select, Tile, TileGrad, TransferManager, Where,
+    DType, Element, Float, Gather, Index, Result, Select, Stream, Tile, TileGrad, TransferManager,
+    Where,
 };
 
 use super::memory::copy;
@@ -81,7 +83,7 @@ unsafe fn tile_grad(plan: &GradPlan) {
     }
 }
 
-// SAFETY: it writes only the scratch, with the count first.
+// SAFETY: the pass writes only the scratch, with the count first, and `find` only rows that fit.
 unsafe impl<T: Element> Select<T> for Deferred {
     type Receipt = ();
 
@@ -100,16 +102,39 @@ unsafe impl<T: Element> Select<T> for Deferred {
         // SAFETY: the scratch starts with the count, and the piece is `count`.
         unsafe { Self::copy_out(stream, selected.scratch, Pieces(&[piece])) }.map(|()| count)
     }
+
+    const MAX_FIND_LEN: usize = 256;
+
+    unsafe fn find(stream: &DeferredStream, plan: &FindPlan<'_>) -> Result<Option<usize>> {
+        stream.synchronize()?;
+        let FindPlan { input, dtype, output, index_bytes, .. } = *plan;
+        let address = |element: usize| step(input, element, dtype.bytes() as isize);
+        // SAFETY: these are the plan's own elements, and the work before them has ended.
+        let is_hit =
+            |&element: &usize| unsafe { is_hit(plan.test(), dtype, [address(element); 2]) };
+        let hits: Vec<_> = (0..plan.len).filter(is_hit).collect();
+        let rows = hits.iter().take(plan.rows);
+        let table: Vec<_> = rows.flat_map(|&hit| coordinates(plan.shape, hit)).collect();
+        stream.queue(move || {
+            for (item, coordinate) in table.into_iter().enumerate() {
+                // SAFETY: this is in one of the table's rows, which are ours when the task runs.
+                unsafe {
+                    write_index(step(output, item, index_bytes as isize), index_bytes, coordinate)
+                };
+            }
+        });
+        Ok(Some(hits.len()))
+    }
 }
 
-unsafe fn select(plan: &SelectPlan) {
-    let Selected { scratch, dtype, len } = plan.selected();
+/// Whether the element at `x` passes `test`, against the one at `y` if it takes two.
+unsafe fn is_hit(test: Test, dtype: DType, [x, y]: [Address; 2]) -> bool {
     let (part, width) = (dtype.part(), dtype.part().bytes());
-    let passes = |[x, y]: [Address; 2], index: usize| {
+    let passes = |index: usize| {
         // SAFETY: these are parts of the plan's own elements.
         let [x, y] = [x, y]
             .map(|address| unsafe { bytes(address + (index * width) as Address, width) as &[u8] });
-        match plan.test() {
+        match test {
             Test::Within { ranges, .. } => {
                 let (range, mask) = (ranges[index], u64::MAX >> (64 - 8 * width));
                 let bits = x.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
@@ -126,16 +151,21 @@ unsafe fn select(plan: &SelectPlan) {
             }
         }
     };
-    let invert = match plan.test() {
+    let invert = match test {
         Test::Within { invert, .. } => invert,
         Test::Against(relation) => relation.invert,
     };
+    (0..dtype.bytes() / width).all(passes) != invert
+}
+
+unsafe fn select(plan: &SelectPlan) {
+    let Selected { scratch, dtype, len } = plan.selected();
     // SAFETY: this is the scratch that was asked for.
     let (count, bits) = unsafe { bytes(scratch, 8 + len.div_ceil(8)) }.split_at_mut(8);
     bits.fill(0);
     for element in 0..len {
-        let is_hit =
-            (0..dtype.bytes() / width).all(|part| passes(plan.walk().at(element), part)) != invert;
+        // SAFETY: these are the plan's own elements.
+        let is_hit = unsafe { is_hit(plan.test(), dtype, plan.walk().at(element)) };
         bits[element / 8] |= u8::from(is_hit) << (element % 8);
     }
     count.copy_from_slice(
@@ -148,6 +178,12 @@ unsafe fn hits(Selected { scratch, len, .. }: Selected) -> Vec<usize> {
     // SAFETY: `select` wrote these bits.
     let bits = unsafe { bytes(scratch + 8, len.div_ceil(8)) };
     (0..len).filter(|element| bits[element / 8] >> (element % 8) & 1 == 1).collect()
+}
+
+fn coordinates(shape: &[usize], element: usize) -> impl Iterator<Item = u64> {
+    let along =
+        move |axis: usize| element / shape[axis + 1..].iter().product::<usize>() % shape[axis];
+    (0..shape.len()).map(move |axis| along(axis) as u64)
 }
 
 unsafe fn write_index(address: Address, index_bytes: usize, value: u64) {
@@ -173,18 +209,12 @@ unsafe fn write(plan: &WritePlan) {
     let hits = unsafe { hits(plan.selected) };
     let Some(plan) = plan.settled(hits.len()) else { return };
     for row in 0..plan.rows {
-        let mut element = hits.get(row).copied();
-        for (column, &size) in plan.shape.iter().enumerate().rev() {
+        let found = hits.get(row).into_iter().flat_map(|&hit| coordinates(&plan.shape, hit));
+        let values = found.chain(std::iter::repeat(plan.fill)).take(plan.shape.len());
+        for (column, value) in values.enumerate() {
             let address = step(step(plan.output, row, plan.row_stride), column, plan.column_stride);
             // SAFETY: this is one of the plan's coordinates.
-            unsafe {
-                write_index(
-                    address,
-                    plan.index_bytes,
-                    element.map_or(plan.fill, |n| (n % size) as u64),
-                )
-            };
-            element = element.map(|n| n / size);
+            unsafe { write_index(address, plan.index_bytes, value) };
         }
     }
 }
