@@ -38,34 +38,33 @@ impl Chunks {
     /// Cuts `plan` into chunks of at most `max_bytes`, without cutting any `unit` of bytes.
     /// `unit` divides the plan's runs and `max_bytes`.
     pub fn new(plan: &TilePlan, max_bytes: usize, unit: usize) -> Self {
-        let mut outer = PerAxis::from_slice(plan.walk().axes());
-        let run = Axis { size: plan.run_bytes() / unit, strides: [unit as isize; 2] };
-        outer.push(run);
+        let mut outer = plan.walk().axes();
+        let mut next = Some(Axis { size: plan.run_bytes() / unit, strides: [unit as isize; 2] });
         let (mut inner, mut bytes) = (PerAxis::new(), unit);
         let mut cut = Axis { size: 1, strides: [0; 2] };
         let mut overlap = [0; 2];
-        while let Some(&axis) = outer.last()
-            && axis.strides[1] == bytes as isize
-            && cut.size == 1
-        {
-            outer.pop();
+        while let Some(axis) = next {
             let size = piece_size(axis.size, bytes, max_bytes);
             let pieces = axis.size.div_ceil(size);
             cut = Axis { size: pieces, strides: axis.strides.map(|stride| stride * size as isize) };
             overlap = axis.strides.map(|stride| stride * (pieces * size - axis.size) as isize);
-            inner.insert(0, Axis { size, ..axis });
+            inner.push(Axis { size, ..axis });
             bytes *= size;
+            let goes_on = outer.last().is_some_and(|axis| axis.strides[1] == bytes as isize);
+            next = if pieces == 1 && goes_on { outer.split_off_last().copied() } else { None };
         }
         let repeats = |axis: &Axis<2>| axis.strides[0] == 0;
-        let (repeating, moving): (PerAxis<_>, PerAxis<_>) = outer.into_iter().partition(repeats);
-        let copies = repeating.iter().map(|axis| axis.size).product();
-        let (jobs_per_piece, order) = if repeats(&cut) {
-            (1, [&moving[..], &repeating, &[cut]])
+        let repeating = || outer.iter().copied().filter(repeats);
+        let moving = outer.iter().copied().filter(|axis| !repeats(axis));
+        let mut jobs = Walk::new(plan.walk().starts(), moving);
+        let jobs_per_piece = if repeats(&cut) {
+            repeating().chain([cut]).for_each(|axis| jobs.push(axis));
+            1
         } else {
-            (copies, [&moving[..], &[cut], &repeating])
+            jobs.push(cut);
+            repeating().inspect(|&axis| jobs.push(axis)).map(|axis| axis.size).product()
         };
-        let jobs = Walk::new(plan.walk().starts(), order.into_iter().flatten().copied());
-        let mut pattern = Walk::new([0, 0], inner);
+        let mut pattern = Walk::new([0, 0], inner.iter().rev().copied());
         let run_bytes = pattern.take_run(unit);
         Self { pattern, run_bytes, bytes, jobs, pieces: cut.size, jobs_per_piece, overlap }
     }

@@ -1,9 +1,7 @@
 //! Tile, and every other strided copy, as a broadcast over runs of bytes.
 
-use std::cmp::Reverse;
-
 use super::{Array, Axis, Walk};
-use crate::layout::{PerAxis, left_padded};
+use crate::layout::PerAxis;
 use crate::{DType, Error, Layout, Result};
 
 /// A copy of one run of bytes at each step of a walk over input and output.
@@ -18,38 +16,39 @@ pub struct TilePlan {
 
 impl TilePlan {
     /// The dense layout of `shape` tiled by `multiples`.
+    #[inline]
     pub(crate) fn output(shape: &[usize], multiples: &[usize], dtype: DType) -> Result<Layout> {
-        let rank = shape.len().max(multiples.len());
-        let sizes = left_padded(shape, rank, 1).zip(left_padded(multiples, rank, 1));
-        let tiled: Option<PerAxis<_>> = sizes.map(|(size, n)| size.checked_mul(n)).collect();
-        tiled
-            .and_then(|tiled| Layout::dense(tiled).ok())
-            .filter(|layout| layout.bytes(dtype.bytes()).is_ok())
-            .ok_or_else(|| Error::TileOverflow { shape: shape.into(), multiples: multiples.into() })
+        let overflow = || Error::TileOverflow { shape: shape.into(), multiples: multiples.into() };
+        let (longer, shorter) =
+            if shape.len() < multiples.len() { (multiples, shape) } else { (shape, multiples) };
+        let mut tiled = PerAxis::from_slice(longer);
+        for (size, &n) in tiled.iter_mut().rev().zip(shorter.iter().rev()) {
+            *size = size.checked_mul(n).ok_or_else(overflow)?;
+        }
+        match Layout::dense(&tiled) {
+            Ok(layout) if layout.bytes(dtype.bytes()).is_ok() => Ok(layout),
+            _ => Err(overflow()),
+        }
     }
 
     /// Fills `output`, whose shape is that of `input` times some multiples, with tiles.
+    #[inline]
     pub(crate) fn new(input: Array<'_>, output: Array<'_>) -> Self {
-        let mut starts = [input.start(), output.start()];
-        let rank = output.layout.rank();
-        let mut axes = smallvec::SmallVec::<[Axis<2>; 12]>::new();
+        let mut walk = Walk::new([input.start(), output.start()], []);
         if output.layout.is_empty() {
-            axes.push(Axis { size: 0, strides: [0; 2] });
+            walk.push(Axis { size: 0, strides: [0; 2] });
         } else {
+            let rank = output.layout.rank();
             for ((size, from), (tiled, to)) in input.padded_axes(rank).zip(output.padded_axes(rank))
             {
-                let tiles =
-                    Axis { size: tiled / size, strides: [0, to.wrapping_mul(size as isize)] };
-                let pair = [tiles, Axis { size, strides: [from, to] }];
-                axes.extend(pair.into_iter().filter(|axis| axis.size > 1));
+                walk.push(Axis {
+                    size: tiled / size,
+                    strides: [0, to.wrapping_mul(size as isize)],
+                });
+                walk.push(Axis { size, strides: [from, to] });
             }
+            walk.sort_by_addresses_of(1);
         }
-        for axis in axes.iter_mut().filter(|axis| axis.strides[1] < 0) {
-            starts = axis.advance(starts, axis.size as isize - 1);
-            axis.strides = axis.strides.map(|stride| -stride);
-        }
-        axes.sort_unstable_by_key(|axis| Reverse(axis.strides[1]));
-        let mut walk = Walk::new(starts, axes);
         Self { run_bytes: walk.take_run(input.dtype.bytes()), walk }
     }
 
@@ -66,6 +65,15 @@ impl TilePlan {
     /// The bytes written in all. Backends are never given a plan in which this is 0.
     pub fn output_bytes(&self) -> usize {
         self.walk.len() * self.run_bytes
+    }
+
+    /// Whether the runs lie side by side in the output.
+    #[inline]
+    pub fn has_dense_output(&self) -> bool {
+        let follow = |bytes: usize, axis: &Axis<2>| {
+            (axis.strides[1] == bytes as isize).then(|| bytes * axis.size)
+        };
+        self.walk.axes().iter().rev().try_fold(self.run_bytes, follow).is_some()
     }
 
     /// The plan as a transposition, if it has short runs that are contiguous in the input along

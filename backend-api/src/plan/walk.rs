@@ -1,6 +1,9 @@
 //! Nested loops over several operands at once, made as few as possible.
 
+use std::cmp::Reverse;
 use std::ops::Range;
+
+use smallvec::smallvec;
 
 use crate::backend::Address;
 use crate::layout::PerAxis;
@@ -27,24 +30,40 @@ impl<const N: usize> Walk<N> {
     /// The walk from `starts` along `axes`, outermost first.
     #[inline]
     pub fn new(starts: [Address; N], axes: impl IntoIterator<Item = Axis<N>>) -> Self {
-        let mut merged = PerAxis::<Axis<N>>::new();
-        for axis in axes {
-            if axis.size == 0 {
-                merged.clear();
-                merged.push(Axis { size: 0, strides: [0; N] });
-                break;
+        let mut walk = Self { starts, axes: PerAxis::new() };
+        axes.into_iter().for_each(|axis| walk.push(axis));
+        walk
+    }
+
+    /// Adds a loop inside the others.
+    #[inline(always)]
+    pub(super) fn push(&mut self, axis: Axis<N>) {
+        let whole = axis.strides.map(|stride| stride.wrapping_mul(axis.size as isize));
+        match self.axes.last_mut() {
+            _ if axis.size == 1 => {}
+            Some(Axis { size: 0, .. }) => {}
+            _ if axis.size == 0 => self.axes = smallvec![Axis { size: 0, strides: [0; N] }],
+            // The product can only wrap ahead of an axis of size 0.
+            Some(outer) if outer.strides == whole => {
+                *outer = Axis { size: outer.size.wrapping_mul(axis.size), ..axis };
             }
-            let whole = axis.strides.map(|stride| stride.wrapping_mul(axis.size as isize));
-            match merged.last_mut() {
-                _ if axis.size == 1 => {}
-                // The product can only wrap ahead of an axis of size 0.
-                Some(outer) if outer.strides == whole => {
-                    *outer = Axis { size: outer.size.wrapping_mul(axis.size), ..axis };
-                }
-                _ => merged.push(axis),
-            }
+            _ => self.axes.push(axis),
         }
-        Self { starts, axes: merged }
+    }
+
+    /// Reorders the steps so that the addresses of one `operand`, which never overlap, rise.
+    #[inline]
+    pub(super) fn sort_by_addresses_of(&mut self, operand: usize) {
+        let key = |axis: &Axis<N>| Reverse(axis.strides[operand]);
+        if self.axes.is_sorted_by_key(key) && self.inner().strides[operand] >= 0 {
+            return;
+        }
+        for axis in self.axes.iter_mut().filter(|axis| axis.strides[operand] < 0) {
+            self.starts = axis.advance(self.starts, axis.size as isize - 1);
+            axis.strides = axis.strides.map(|stride| -stride);
+        }
+        self.axes.sort_unstable_by_key(key);
+        *self = Self::new(self.starts, self.axes.iter().copied());
     }
 
     /// The first address of each operand.
