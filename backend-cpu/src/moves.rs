@@ -43,11 +43,6 @@ pub(crate) unsafe fn copy_runs(bytes: usize, pairs: impl Iterator<Item = [Addres
     }
 }
 
-/// Whether [`copy_along`] stores the runs of `axis` from a register.
-pub(crate) fn is_fill(bytes: usize, axis: Axis<2>) -> bool {
-    matches!(bytes, 1 | 2 | 4 | 8) && axis.strides == [0, bytes as isize]
-}
-
 /// Copies a run at each step of `axis`, starting from `first`.
 ///
 /// # Safety

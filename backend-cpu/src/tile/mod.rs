@@ -1,6 +1,7 @@
 //! Tile: each chunk of output is built once in cache and then written to all of its places.
 
 mod builder;
+mod spread;
 mod transposed;
 
 use backend_api::plan::{Chunks, TilePlan};
