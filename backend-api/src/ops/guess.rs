@@ -62,9 +62,9 @@ impl<I: Index, D: Device> Guess<I, D> {
         self.counts.contains(&count)
     }
 
-    /// Whether it would have held for the count before the last too.
+    /// Whether the counts for `len` elements have been [steady](Guesses::is_steady).
     pub(super) fn is_steady(&self, stream: &StreamHandle<D>, len: usize) -> bool {
-        self.holds(stream.guesses().slot(len).earlier.load(Relaxed))
+        stream.guesses().is_steady(len, &self.counts)
     }
 
     /// The second pass that fills the room if the guess holds.
@@ -112,6 +112,11 @@ impl Guesses {
         most.saturating_sub(2 * margin)..=most
     }
 
+    /// Whether `counts` would have held the count before the last too.
+    fn is_steady(&self, len: usize, counts: &RangeInclusive<usize>) -> bool {
+        counts.contains(&self.slot(len).earlier.load(Relaxed))
+    }
+
     #[inline]
     pub(super) fn learn(&self, len: usize, count: usize) {
         let Counts { last, earlier } = self.slot(len);
@@ -123,6 +128,17 @@ impl Guesses {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_count_is_steady_once_two_in_a_row_are_near() {
+        let guesses = Guesses::default();
+        let steady_after = |count| {
+            guesses.learn(1000, count);
+            guesses.is_steady(1000, &guesses.counts(1000, 10))
+        };
+        assert!(!guesses.is_steady(1000, &guesses.counts(1000, 10)));
+        assert_eq!([500, 510, 521, 521].map(steady_after), [false, true, false, true]);
+    }
 
     #[test]
     fn a_guess_holds_the_last_count_and_wastes_a_bounded_amount() {

@@ -120,6 +120,28 @@ mod tests {
     }
 
     #[test]
+    fn any_output_is_written_in_the_order_of_its_addresses() {
+        let input = Layout::dense([2, 3]).unwrap();
+        for (strides, offset, steps, is_dense) in [
+            ([3, 1], 0, vec![], true),
+            ([1, 2], 0, vec![(3, [4, 8]), (2, [12, 4])], true),
+            ([3, -1], 2, vec![(2, [12, 12]), (3, [-4, 4])], true),
+            ([-3, -1], 5, vec![(6, [-4, 4])], true),
+            ([4, 1], 0, vec![(2, [12, 16])], false),
+            ([6, 2], 0, vec![(6, [4, 8])], false),
+        ] {
+            let output = Layout::new([2, 3], strides, offset).unwrap();
+            let array = |layout| Array { base: 0, dtype: DType::F32, layout };
+            let plan = TilePlan::new(array(&input), array(&output));
+            let found: Vec<_> = plan.walk().axes().iter().map(|a| (a.size, a.strides)).collect();
+            assert_eq!(
+                (plan.walk().starts()[1], found, plan.has_dense_output()),
+                (0, steps, is_dense)
+            );
+        }
+    }
+
+    #[test]
     fn a_tile_by_ones_is_one_run() {
         assert_eq!(plan(&[2, 3, 4], &[1, 1, 1]), (96, vec![]));
     }

@@ -186,7 +186,7 @@ mod tests {
     fn an_axis_of_size_zero_empties_the_walk_however_large_the_rest() {
         let empty = walk(&[(usize::MAX, 0), (usize::MAX, 0), (0, 4), (5, 1)]);
         assert!(empty.is_empty());
-        assert_eq!(empty.len(), 0);
+        assert_eq!(empty.axes(), [Axis { size: 0, strides: [0] }]);
     }
 
     #[test]
