@@ -1,7 +1,7 @@
 //! From the plans' walks to the kernels'.
 
 use backend_api::plan::{Axis, Walk};
-use backend_api::{Error, Result};
+use backend_api::{DType, Error, Result};
 use bytemuck::Zeroable;
 use kernels::{Column, Counting, Divisor, Index};
 
@@ -49,17 +49,29 @@ pub(crate) fn walk_of_rank<I: Index, const N: usize>(
 /// How to find the coordinates in `shape`, for as many axes from `first` on as a kernel takes.
 #[inline]
 pub(crate) fn columns<I: Index>(shape: &[usize], first: usize) -> I::Columns {
-    let (mut columns, mut step) = (I::Columns::zeroed(), 1);
+    let (mut columns, mut len, mut step) = (I::Columns::zeroed(), 1, Divisor::new(1));
     // An empty input has no hits, and its other axes can be of any size.
     if !shape.contains(&0) {
         for (axis, &size) in shape[first..].iter().enumerate().rev() {
+            len *= size;
+            let whole = Divisor::new(len);
             if let Some(column) = columns.as_mut().get_mut(axis) {
-                *column = Column { step: Divisor::new(step), size: Divisor::new(size) };
+                *column = Column::new(size, step, whole);
             }
-            step *= size;
+            step = whole;
         }
     }
     columns
+}
+
+/// A word with `bits` in each of its lanes of type `part`.
+pub(crate) fn in_every_lane(part: DType, bits: u64) -> u64 {
+    bits * (u64::MAX / (u64::MAX >> (64 - 8 * part.bytes())))
+}
+
+/// A word with all but the top bit of each lane.
+pub(crate) fn below_signs(part: DType) -> u64 {
+    in_every_lane(part, u64::MAX >> (65 - 8 * part.bytes()))
 }
 
 /// The bits that are set in any address or stride of `walk`.

@@ -1,11 +1,11 @@
 //! Launching both of Where's passes at once.
 
 use backend_api::plan::FindPlan;
-use backend_api::{DType, Kind, Result};
+use backend_api::{Kind, Result};
 use kernels::{Divisor, Find, Index, THREADS};
 
 use crate::CudaStream;
-use crate::arguments::columns;
+use crate::arguments::{below_signs, columns};
 
 /// The most blocks, since each reads the counts of all before it.
 pub(crate) const MAX_BLOCKS: usize = 2049;
@@ -15,10 +15,13 @@ const MAX_OUTPUT_BYTES: usize = 64 << 20;
 const ALONE_BYTES: usize = 20 << 10;
 /// More is spread this thinly, until each multiprocessor has two blocks.
 const BLOCK_BYTES: usize = 8 << 10;
+/// The most that a block writes and lists on average, so that clusters spread over the card.
+const BLOCK_OUTPUT_BYTES: usize = 64 << 10;
+const BLOCK_ROWS: usize = 8 << 10;
 
 /// The most elements of `width` bytes. One block is kept for an input that is not aligned.
 pub(crate) const fn max_len(width: usize) -> usize {
-    (MAX_BLOCKS - 1) * THREADS * Find::max_thread_vectors(width) * 16 / width
+    (MAX_BLOCKS - 1) * Find::MAX_BLOCK_VECTORS * 16 / width
 }
 
 /// # Safety
@@ -33,13 +36,13 @@ pub(crate) unsafe fn find(stream: &CudaStream, plan: &FindPlan<'_>) -> Result<Op
     }
     let vectors = (plan.input as usize % 16 + plan.len * width).div_ceil(16);
     let multiprocessors = stream.device.context.multiprocessors;
-    let block_vectors = block_vectors(vectors, width, output_bytes, multiprocessors);
+    let block_vectors = block_vectors(vectors, plan.rows, output_bytes, multiprocessors);
     let counter = stream.counter(&current)?;
-    let (epoch, notice) = counter.next_pass();
+    let ((epoch, notice), part) = (counter.next_pass(), plan.dtype.part());
     let arguments = Find {
         input: plan.input,
         output: plan.output,
-        significant: significant_bits(plan.dtype),
+        significant: if part.kind() == Kind::Float { below_signs(part) } else { u64::MAX },
         counts: counter.block_counts(),
         epoch,
         notice,
@@ -61,22 +64,16 @@ pub(crate) unsafe fn find(stream: &CudaStream, plan: &FindPlan<'_>) -> Result<Op
 /// How many of the input's `vectors` one block takes.
 fn block_vectors(
     vectors: usize,
-    width: usize,
+    rows: usize,
     output_bytes: usize,
     multiprocessors: usize,
 ) -> usize {
     let traffic = 16 * vectors + output_bytes;
     let blocks =
         if traffic <= ALONE_BYTES { 1 } else { (traffic / BLOCK_BYTES).min(2 * multiprocessors) };
+    let blocks = blocks.max(output_bytes / BLOCK_OUTPUT_BYTES).max(rows / BLOCK_ROWS);
     // A warp's loads are then whole lines.
-    vectors.div_ceil(blocks).next_multiple_of(8).min(THREADS * Find::max_thread_vectors(width))
-}
-
-/// All bits of 8 bytes of elements but the signs of floats.
-fn significant_bits(dtype: DType) -> u64 {
-    let part = dtype.part();
-    let lane = u64::MAX >> (64 - 8 * part.bytes());
-    if part.kind() == Kind::Float { lane / 2 * (u64::MAX / lane) } else { u64::MAX }
+    vectors.div_ceil(blocks).next_multiple_of(8).min(Find::MAX_BLOCK_VECTORS)
 }
 
 #[cfg(test)]
@@ -87,7 +84,8 @@ mod tests {
     fn the_longest_input_at_any_offset_has_a_word_for_each_block() {
         for width in [1, 2, 4, 8, 16] {
             let vectors = max_len(width) * width / 16 + 1;
-            assert!(vectors.div_ceil(block_vectors(vectors, width, 0, 200)) <= MAX_BLOCKS);
+            let each = block_vectors(vectors, MAX_OUTPUT_BYTES / 4, MAX_OUTPUT_BYTES, 200);
+            assert!(vectors.div_ceil(each) <= MAX_BLOCKS);
         }
     }
 }

@@ -5,6 +5,7 @@ use backend_api::{Element, Gather, Result};
 use kernels::{Divisor, Index, Scratch};
 
 use crate::arguments::{self, address_bits, check_len, in_units, narrow_or_wide, unit_bytes};
+use crate::sharing::{padding_blocks, share};
 use crate::{Cuda, CudaStream, scratch};
 
 /// The fewest and the most units that a block should move. It takes more than the fewest only
@@ -34,10 +35,10 @@ unsafe fn launch<I: Index>(stream: &CudaStream, plan: &GatherPlan) -> Option<Res
         Direction::Gather { fill } => (Some(fill), plan.rows * row_units),
         Direction::Scatter => (None, moved),
     };
-    let (sharing, blocks) = scratch::share(&scratch, hits, row_units * unit);
+    let (sharing, blocks) = share(&scratch, hits, row_units * unit);
     let block_units = (moved / ENOUGH_BLOCKS).clamp(BLOCK_UNITS[0], BLOCK_UNITS[1]);
     let grid_rows = (moved / blocks / block_units).clamp(1, row_units.min(1 << 15));
-    let blocks = blocks.max(scratch::padding_blocks(written * unit) / grid_rows);
+    let blocks = blocks.max(padding_blocks(written * unit) / grid_rows);
     let arguments = kernels::Gather::<I> {
         fill: fill.unwrap_or_default(),
         scratch,

@@ -31,6 +31,7 @@ mod grad;
 mod offsets;
 mod scratch;
 mod select;
+mod sharing;
 mod staging;
 mod stream;
 mod stream_cache;

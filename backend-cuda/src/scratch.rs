@@ -2,7 +2,7 @@
 
 use backend_api::backend::Address;
 use backend_api::plan::Selected;
-use kernels::{Scratch, Sharing, THREADS, WARPS};
+use kernels::{Scratch, THREADS};
 
 /// A small input is spread over about this many blocks.
 const FEW_SPANS: usize = 128;
@@ -14,14 +14,6 @@ const LONG_SPAN_BYTES: usize = 64 << 10;
 const MANY_SPANS: usize = 4096;
 /// What a block loads in one round.
 const ROUND_BYTES: usize = 16 << 10;
-/// The output that one block of the second pass should write.
-const BLOCK_OUTPUT_BYTES: usize = 32 << 10;
-/// From this many spans up, a block for each would not all run at once. A span with at most this
-/// much output then gets only a warp.
-const CROWDING_SPANS: usize = 1024;
-const WARP_OUTPUT_BYTES: usize = 8 << 10;
-/// Only a span that lists its hits can go to one warp. Nearly all do up to one hit in this many.
-const LISTED_FROM: usize = 24;
 
 /// Where the parts of the storage lie, and its size.
 pub(crate) fn carve(Selected { scratch, dtype, len }: Selected) -> (Scratch, usize) {
@@ -52,20 +44,4 @@ pub(crate) fn carve(Selected { scratch, dtype, len }: Selected) -> (Scratch, usi
 /// The address of a word after the total, for a pass that cannot use its stream's tally.
 pub(crate) fn own_tally(scratch: &Scratch) -> Address {
     scratch.total + 8
-}
-
-/// How a second pass shares the spans, and its blocks, for about `hits` rows of `row_bytes`.
-pub(crate) fn share(scratch: &Scratch, hits: usize, row_bytes: usize) -> (Sharing, usize) {
-    let (bytes, is_listed) = (hits * row_bytes, hits <= scratch.len as usize / LISTED_FROM);
-    let (spans, segments) = (scratch.spans as usize, scratch.span_len as usize / Scratch::SEGMENT);
-    if spans >= CROWDING_SPANS && is_listed && bytes / spans <= WARP_OUTPUT_BYTES {
-        return (Sharing { shift: 0, is_sparse: 1 }, spans.div_ceil(WARPS));
-    }
-    let shift = (bytes / spans / BLOCK_OUTPUT_BYTES).clamp(1, segments).ilog2();
-    (Sharing { shift, is_sparse: 0 }, spans << shift)
-}
-
-/// The blocks for padding `bytes` of output, in case there are no hits.
-pub(crate) fn padding_blocks(bytes: usize) -> usize {
-    (bytes / BLOCK_OUTPUT_BYTES).min(1024)
 }

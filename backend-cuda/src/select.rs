@@ -7,7 +7,10 @@ use kernels::{
     Comparing, Counting, Divisor, Index, Notice, SelectDense, SelectStrided, SelectVectors, THREADS,
 };
 
-use crate::arguments::{self, address_bits, check_len, in_groups, narrow_or_wide, walk_of_rank};
+use crate::arguments::{
+    self, address_bits, below_signs, check_len, in_every_lane, in_groups, narrow_or_wide,
+    walk_of_rank,
+};
 use crate::{Cuda, CudaStream, find, scratch};
 
 // SAFETY: the kernels write only the scratch, a table's own rows and the stream's words, and the total
@@ -164,20 +167,18 @@ fn transposed(plan: &SelectPlan, counting: Counting) -> Option<(SelectStrided<u3
 
 fn test(plan: &SelectPlan) -> kernels::Test {
     let part = plan.selected().dtype.part();
-    let lane = u64::MAX >> (64 - 8 * part.bytes());
-    let in_every_lane = |value: u64| value * (u64::MAX / lane);
     let all = |on: bool| if on { u64::MAX } else { 0 };
     match plan.test() {
         Test::Within { ranges, invert } => kernels::Test {
-            flip: in_every_lane(ranges[0].flip),
+            flip: in_every_lane(part, ranges[0].flip),
             low: ranges.map(|range| range.low),
             span: ranges.map(|range| range.span),
             invert: all(invert) as u32,
             ..Default::default()
         },
         Test::Against(relation) => kernels::Test {
-            flip: in_every_lane(lane / 2),
-            infinity: in_every_lane(part.infinity_bits().unwrap_or(0)),
+            flip: below_signs(part),
+            infinity: in_every_lane(part, part.infinity_bits().unwrap_or(0)),
             less: all(relation.less),
             equal: all(relation.equal),
             greater: all(relation.greater),

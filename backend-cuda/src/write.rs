@@ -5,6 +5,7 @@ use backend_api::{Element, Result, Where};
 use kernels::{Divisor, Index, Table, WARPS, Write};
 
 use crate::arguments::columns;
+use crate::sharing::{padding_blocks, share};
 use crate::{Cuda, CudaStream, offsets, scratch};
 
 // SAFETY: the kernels write each row once, as a hit or as padding, unless a guess was bad.
@@ -34,12 +35,9 @@ unsafe fn write(stream: &CudaStream, plan: &WritePlan) -> Result<()> {
 unsafe fn write_in<I: Index>(stream: &CudaStream, plan: &WritePlan) -> Result<()> {
     let scratch = scratch::carve(plan.selected).0;
     let row_bytes = plan.shape.len() * plan.index_bytes;
-    let (sharing, blocks) = scratch::share(&scratch, plan.rows.min(plan.selected.len), row_bytes);
-    let blocks = blocks.max(if plan.guess.is_none() {
-        scratch::padding_blocks(plan.rows * row_bytes)
-    } else {
-        0
-    });
+    let (sharing, blocks) = share(&scratch, plan.rows.min(plan.selected.len), row_bytes);
+    let blocks =
+        blocks.max(if plan.guess.is_none() { padding_blocks(plan.rows * row_bytes) } else { 0 });
     // A higher rank than the arguments hold takes several launches, so that nothing is uploaded.
     (0..plan.shape.len()).step_by(I::COLUMNS).try_for_each(|first_column| {
         let arguments = Write::<I> {

@@ -93,10 +93,17 @@ __device__ inline Sums sum_over_warps(u32 value, u32 (&shared)[WARPS]) {
 }
 
 // Lists `first` plus the place of each bit of `word`, up to `end`, and returns where that starts.
-// It goes from the top bit down, which takes one instruction to find.
 __device__ inline u16* list_backwards(u32 word, u32 first, u16* end) {
+  if (word == ~0u) {
+    // Clusters need no search. Each lane starts at a bit of its own, or all would meet in one bank.
+    end -= 32;
+#pragma unroll 4
+    for (u32 i = 0; i < 32; i++) end[i ^ lane()] = first + (i ^ lane());
+    return end;
+  }
 #pragma unroll 2
   while (word) {
+    // The top bit takes one instruction to find.
     u32 top = 31 - __clz(word);
     *--end = first + top;
     word ^= 1u << top;

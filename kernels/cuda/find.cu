@@ -23,7 +23,9 @@ struct Find {
 
 constexpr u32 N = Vector<UNIT>::LEN;
 using Bits = Either<N == 16, u16, u8>::Type;  // a bit for each element of a vector, and maybe more
-constexpr u32 BITS = 8 * sizeof(Bits), MAX_THREAD_VECTORS = 64 / BITS;
+constexpr u32 BITS = 8 * sizeof(Bits), MAX_THREAD_VECTORS = 8;
+// A thread's bits take this many words. The list has room for one word of hits from each thread.
+constexpr u32 WORD_VECTORS = 64 / BITS, WORDS = MAX_THREAD_VECTORS / WORD_VECTORS, LIST_LEN = THREADS * WORD_VECTORS * N;
 
 // A bit for each element of the vector.
 template <class Unit = UNIT> __device__ u32 nonzero_bits(u128 elements, u64 significant) {
@@ -43,8 +45,8 @@ template <class Unit = UNIT> __device__ u32 nonzero_bits(u128 elements, u64 sign
 // Tests the block's vectors, and gives each thread a bit for each element of `thread_vectors`
 // consecutive ones. They count from the aligned address `skew` elements before the input. A vector
 // that is only partly input is read element by element. It has one barrier.
-__device__ u64 test_block(const Find& args, u32 skew) {
-  __shared__ u64 words[THREADS];
+__device__ void test_block(const Find& args, u32 skew, u64 (&own_words)[WORDS]) {
+  __shared__ u64 words[WORDS * THREADS];
   u64 aligned = args.input - skew * sizeof(UNIT);
   u32 end = skew + args.len, first = blockIdx.x * args.block_vectors, whole_end = min(end / N, first + args.block_vectors);
   u128 loaded[MAX_THREAD_VECTORS] = {};
@@ -64,17 +66,30 @@ __device__ u64 test_block(const Find& args, u32 skew) {
   u32 strays = __ballot_sync(ALL_LANES, nonzero_bits(stray_element.whole, args.significant));
   __syncthreads();
 
-  u32 own = threadIdx.x * args.thread_vectors, last = end / N - first - own;
-  u64 word = words[own / MAX_THREAD_VECTORS] >> own % MAX_THREAD_VECTORS * BITS & ~0ull >> (64 - args.thread_vectors * BITS);
-  if (threadIdx.x == 0) word |= strays & 0xffff;
-  if (last < args.thread_vectors) word |= u64(strays >> 16) << last * BITS;
-  // Wide elements leave gaps between the vectors' bits, which close in pairs.
+  u32 each = min(args.thread_vectors, WORD_VECTORS);
 #pragma unroll
-  for (u32 run = 1; N < 8 && run < 8; run *= 2) {
-    u64 in_each_pair = run < 4 ? ~0ull / ((1ull << 16 * run) - 1) : 1;
-    word = (word | word >> run * (8 - N)) & ((1ull << 2 * run * N) - 1) * in_each_pair;
+  for (u32 i = 0; i < WORDS; i++) {
+    u64& word = own_words[i] = 0;
+    if (i > 0 && i * WORD_VECTORS >= args.thread_vectors) continue;
+    u32 own = threadIdx.x * args.thread_vectors + i * WORD_VECTORS, last = end / N - first - own;
+    word = words[own / WORD_VECTORS] >> own % WORD_VECTORS * BITS & ~0ull >> (64 - each * BITS);
+    if (own == 0) word |= strays & 0xffff;
+    if (last < each) word |= u64(strays >> 16) << last * BITS;
+    // Wide elements leave gaps between the vectors' bits, which close in pairs.
+#pragma unroll
+    for (u32 run = 1; N < 8 && run < 8; run *= 2) {
+      u64 in_each_pair = run < 4 ? ~0ull / ((1ull << 16 * run) - 1) : 1;
+      word = (word | word >> run * (8 - N)) & ((1ull << 2 * run * N) - 1) * in_each_pair;
+    }
   }
-  return word;
+}
+
+// Lists this thread's hits, up to `end`.
+__device__ void list_hits(const Find& args, const u64 (&words)[WORDS], u16* end) {
+#pragma unroll
+  for (int bit = MAX_THREAD_VECTORS * N > 32 ? MAX_THREAD_VECTORS * N - 32 : 0; bit >= 0; bit -= 32) {
+    if (bit == 0 || bit < args.thread_vectors * N) end = list_backwards(words[bit / 64] >> bit % 64, threadIdx.x * args.thread_vectors * N + bit, end);
+  }
 }
 
 constexpr u32 COUNT_BITS = 16;
@@ -101,28 +116,63 @@ __device__ u32 await_counts(const Find& args) {
   return sum;
 }
 
+// Each thread writes one column of every `rows_at_once`th row.
+struct Writer {
+  const Find& args;
+  const u16* list;
+  Column<u32> column;
+  u32 first_row, first_element;
+
+  // Writes the `count` hits in the list as the rows from `hit` on, as far as those exist.
+  __device__ void write_rows(u32 hit, u32 count) const {
+    u32 rows = first_row < args.rows_at_once ? min(count, args.rows - min(hit, args.rows)) : 0;
+    u32 row = first_row, step = args.rows_at_once * args.rank.size * args.index_bytes;
+    u64 address = args.output + (hit * args.rank.size + threadIdx.x) * args.index_bytes;
+    // A block with a cluster of hits would end long after the others, if it took one row at a time.
+    constexpr u32 IN_FLIGHT = 4;
+#pragma unroll 1
+    for (; row + (IN_FLIGHT - 1) * args.rows_at_once < rows; row += IN_FLIGHT * args.rows_at_once, address += IN_FLIGHT * step) {
+      u32 coordinates[IN_FLIGHT];
+#pragma unroll
+      for (u32 i = 0; i < IN_FLIGHT; i++) coordinates[i] = coordinate(row + i * args.rows_at_once);
+#pragma unroll
+      for (u32 i = 0; i < IN_FLIGHT; i++) write_index(address + i * step, coordinates[i], args.index_bytes);
+    }
+#pragma unroll 1
+    for (; row < rows; row += args.rows_at_once, address += step) write_index(address, coordinate(row), args.index_bytes);
+  }
+
+  __device__ u32 coordinate(u32 row) const { return column.of(first_element + list[row]); }
+};
+
 KERNEL(5, Find) {
-  __shared__ u16 list[THREADS * MAX_THREAD_VECTORS * N];
+  __shared__ u16 list[LIST_LEN];
   __shared__ u32 warp_sums[WARPS], first_hit;
   if (threadIdx.x == 0) first_hit = 0;
-  u32 skew = u32(args.input) % 16 / sizeof(UNIT);
-  u64 word = test_block(args, skew);
-  u32 through = warp_scan(__popcll(word)), own = threadIdx.x * args.thread_vectors * N;
+  u32 skew = u32(args.input) % 16 / sizeof(UNIT), through = 0;
+  u64 words[WORDS];
+  test_block(args, skew, words);
+#pragma unroll
+  for (u64 word : words) through += __popcll(word);
+  through = warp_scan(through);
   Sums hits = sum_over_warps(through, warp_sums);
   bool is_last = blockIdx.x + 1 == gridDim.x;
   if (threadIdx.x == 0 && !is_last) at<volatile u64>(args.counts)[blockIdx.x] = args.epoch << COUNT_BITS | hits.total;
 
-  // Each thread writes one column of every `rows_at_once`th row.
-  u32 row = threadIdx.x;
-  const Column<u32> column = args.columns[args.rank.take(row)];
-  list_backwards(word, own, list_backwards(word >> 32, own + 32, list + hits.before + through));
+  u32 first_row = threadIdx.x;
+  const Writer writer{args, list, args.columns[args.rank.take(first_row)], first_row, blockIdx.x * args.block_vectors * N - skew};
+
+  // Too many hits for the list are taken in two turns, by half of the warps each.
+  bool overflows = WORDS > 1 && hits.total > LIST_LEN, is_late = overflows && warp() >= WARPS / 2;
+  u32 early = overflows ? warp_sums[0] + warp_sums[1] + warp_sums[2] + warp_sums[3] : hits.total;
+  if (!is_late) list_hits(args, words, list + hits.before + through);
   if (32 * warp() < blockIdx.x) atomicAdd(&first_hit, await_counts(args));
   __syncthreads();
   if (threadIdx.x == 0 && is_last) args.notice.send(first_hit + hits.total);
-
-  u32 rows = row < args.rows_at_once ? min(hits.total, args.rows - min(first_hit, args.rows)) : 0;
-  u32 first = blockIdx.x * args.block_vectors * N - skew, step = args.rows_at_once * args.rank.size * args.index_bytes;
-  u64 address = args.output + (first_hit * args.rank.size + threadIdx.x) * args.index_bytes;
-#pragma unroll 2
-  for (; row < rows; row += args.rows_at_once, address += step) write_index(address, column.of(first + list[row]), args.index_bytes);
+  writer.write_rows(first_hit, early);
+  if (!overflows) return;
+  __syncthreads();
+  if (is_late) list_hits(args, words, list + (hits.before + through - early));
+  __syncthreads();
+  writer.write_rows(first_hit + early, hits.total - early);
 }

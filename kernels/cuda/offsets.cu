@@ -20,7 +20,7 @@ __device__ u64 hits_before(const Scratch& scratch, u64 element) {
       else after = middle;
     }
   } else {
-    before = span.segment_starts()[position / SEGMENT] + __popc(span.bits()[position / 32] & ((1u << position % 32) - 1));
+    before = span.hits_before(position / SEGMENT) + __popc(span.bits()[position / 32] & ((1u << position % 32) - 1));
     for (u32 word = position / SEGMENT * 32; word < position / 32; word++) before += __popc(span.bits()[word]);
   }
   return span.first_hit + before;

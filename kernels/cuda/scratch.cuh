@@ -21,7 +21,7 @@ struct Span {
   __device__ bool is_listed() const { return is_sparse(count, len); }
   __device__ const u16* list() const { return at<u16>(slot); }
   __device__ const u32* bits() const { return at<u32>(slot); }
-  __device__ const u16* segment_starts() const { return at<u16>(segments); }
+  __device__ u32 hits_before(u32 segment) const { return read<u16>(segments + 2 * segment); }
 };
 
 struct Scratch {

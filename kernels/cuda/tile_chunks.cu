@@ -3,23 +3,22 @@
 // All chunks are gathered by one pattern, so a thread works out its offsets once. Neighbouring jobs
 // with one source share the gathering.
 // variants: UNIT=u8,u16,u32,u64,u128
-#include "walk.cuh"
+#include "pattern.cuh"
 
 struct TileChunks {
-  Walk<u32> jobs;
-  Walk<u32> pattern;  // a step for each unit of a chunk; offsets are below 2^32
   Divisor<u32> jobs_per_piece, pieces;
   i64 overlap[2];
   u32 jobs_per_block;
   u32 prefetched_lines;  // of each source
   u32 is_aligned;        // chunks are whole words and start on sectors, so gathered words can go straight out
+  Pattern pattern;       // of a chunk
+  Walk<u32> jobs;
 };
 
 using Word = WordOf<UNIT>;
 constexpr u32 MAX_JOBS = 64;
 constexpr u32 CHUNK_BYTES = THREADS * (sizeof(UNIT) < 4 ? 16 * sizeof(UNIT) : 64);
 constexpr u32 WORDS = CHUNK_BYTES / THREADS / sizeof(Word);
-constexpr u32 UNITS_PER_WORD = sizeof(Word) / sizeof(UNIT);
 
 // A job writes bytes from `skip` to `head`, then aligned vectors from `aligned` on, then the rest.
 struct __align__(16) Job {
@@ -30,45 +29,12 @@ struct __align__(16) Job {
 };
 
 __device__ Job find_job(const TileChunks& args, u32 index) {
-  Addresses ends = args.jobs.at(index);
+  Addresses ends = args.jobs.at<4>(index);
   u32 piece = args.jobs_per_piece.quotient(index), skip = 0, bytes = args.pattern.len * sizeof(UNIT);
   if (args.pieces.take(piece) + 1 == args.pieces.size) ends.first -= args.overlap[0], ends.second -= skip = args.overlap[1];
   u32 head = min(skip + u32(-(ends.second + skip) % 16), bytes);
-  return {ends.second + head, head, (bytes - head) / 16, ends.first, skip};
+  return {ends.second + head, head, (bytes - head) / 16, args.pattern.source(ends.first), skip};
 }
-
-// A thread's words of a chunk. Consecutive threads hold consecutive words.
-struct Gatherer {
-  static constexpr u32 UNITS = WORDS * UNITS_PER_WORD;
-  u32 offsets[UNITS];
-
-  __device__ explicit Gatherer(const Walk<u32>& pattern) {
-    u32 steps[UNITS];
-#pragma unroll
-    for (u32 i = 0; i < UNITS; i++) {
-      // Units past the chunk's end repeat its last, so that no load needs a condition.
-      u32 word = i / UNITS_PER_WORD * THREADS + threadIdx.x;
-      steps[i] = min(word * UNITS_PER_WORD + i % UNITS_PER_WORD, pattern.len - 1);
-      offsets[i] = pattern.starts.first;
-    }
-#pragma unroll 1
-    for (u32 axis = 0; axis + 1 < pattern.rank; axis++) {
-#pragma unroll
-      for (u32 i = 0; i < UNITS; i++) offsets[i] += pattern.axes[axis].by.take(steps[i]) * u32(pattern.axes[axis].strides[0]);
-    }
-#pragma unroll
-    for (u32 i = 0; i < UNITS; i++) offsets[i] += steps[i] * u32(pattern.outer_strides[0]);
-  }
-
-  template <class T> __device__ void gather(u64 source, T (&words)[WORDS]) const {
-#pragma unroll
-    for (u32 i = 0; i < UNITS; i++) {
-      T& word = words[i / UNITS_PER_WORD];
-      if (i % UNITS_PER_WORD == 0) word = read<UNIT>(source + offsets[i]);
-      else if constexpr (sizeof(T) == 4) word += T(read<UNIT>(source + offsets[i])) << (i % UNITS_PER_WORD * 8 * sizeof(UNIT));
-    }
-  }
-};
 
 // The 16 bytes that start `shift` bytes into `staged`.
 __device__ u128 shifted(const u128* staged, u32 shift) {
@@ -106,10 +72,12 @@ __device__ void write_chunk(const u128* staged, u32 bytes, const Job& shared_job
 
 KERNEL(4, TileChunks) {
   __shared__ Job jobs[MAX_JOBS];
-  u32 first_job = blockIdx.x * args.jobs_per_block;
+  // The grid's columns start together, and each goes through a stretch of the jobs.
+  u32 first_job = (blockIdx.x * gridDim.y + blockIdx.y) * args.jobs_per_block;
+  if (first_job >= args.jobs.len) return;
   u32 job_count = min(args.jobs_per_block, args.jobs.len - first_job);
   if (threadIdx.x < job_count) jobs[threadIdx.x] = find_job(args, first_job + threadIdx.x);
-  const Gatherer gatherer(args.pattern);
+  const Gatherer<UNIT, WORDS> gatherer(args.pattern, threadIdx.x);
   __syncthreads();
 
   // A block gathers one chunk at a time, which alone would keep too few reads in flight.

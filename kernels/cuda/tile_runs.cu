@@ -1,4 +1,4 @@
-// Any strided copy, one unit a thread. It has the least latency, so it takes the small tiles too.
+// Any strided copy, one unit a thread. It takes what the other kernels decline.
 // variants: UNIT=u8,u16,u32,u64,u128 INDEX=u32,u64
 #include "walk.cuh"
 

@@ -9,7 +9,7 @@ __device__ inline u64 multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
 template <class Index> struct Divisor {
   Index size, magic, shift;
 
-  __device__ Index quotient(Index n) const { return (multiply_high(n, magic) + n) >> u32(shift); }
+  __device__ Index quotient(Index n) const { return multiply_high(2 * n, magic) >> u32(shift); }
 
   // Returns the remainder, and leaves the quotient in `n`.
   __device__ Index take(Index& n) const {
@@ -19,14 +19,12 @@ template <class Index> struct Divisor {
   }
 };
 
-// One coordinate of element n is n / step % size.
+// One coordinate of an element: the steps along its axis before it, less those of the whole axes.
 template <class Index> struct Column {
-  Divisor<Index> step, size;
+  Divisor<Index> step, whole;
+  Index minus_size;
 
-  __device__ Index of(Index element) const {
-    Index steps = step.quotient(element);
-    return size.take(steps);
-  }
+  __device__ Index of(Index element) const { return step.quotient(element) + whole.quotient(element) * minus_size; }
 };
 
 struct Addresses {

@@ -3,7 +3,7 @@
 use crate::Module;
 
 /// The number of modules.
-pub const MODULE_COUNT: usize = 77;
+pub const MODULE_COUNT: usize = 82;
 
 pub(crate) static FIND: [Module; 5] = [
     Module { id: 0, name: c"find_u8", ptx: concat!(include_str!("find_u8.ptx"), "\0") },
@@ -95,28 +95,36 @@ pub(crate) static TILE_CHUNKS: [Module; 5] = [
     Module { id: 59, name: c"tile_chunks_u128", ptx: concat!(include_str!("tile_chunks_u128.ptx"), "\0") },
 ];
 
+pub(crate) static TILE_DENSE: [Module; 5] = [
+    Module { id: 60, name: c"tile_dense_u8", ptx: concat!(include_str!("tile_dense_u8.ptx"), "\0") },
+    Module { id: 61, name: c"tile_dense_u16", ptx: concat!(include_str!("tile_dense_u16.ptx"), "\0") },
+    Module { id: 62, name: c"tile_dense_u32", ptx: concat!(include_str!("tile_dense_u32.ptx"), "\0") },
+    Module { id: 63, name: c"tile_dense_u64", ptx: concat!(include_str!("tile_dense_u64.ptx"), "\0") },
+    Module { id: 64, name: c"tile_dense_u128", ptx: concat!(include_str!("tile_dense_u128.ptx"), "\0") },
+];
+
 pub(crate) static TILE_RUNS: [Module; 10] = [
-    Module { id: 60, name: c"tile_runs_u8_u32", ptx: concat!(include_str!("tile_runs_u8_u32.ptx"), "\0") },
-    Module { id: 61, name: c"tile_runs_u8_u64", ptx: concat!(include_str!("tile_runs_u8_u64.ptx"), "\0") },
-    Module { id: 62, name: c"tile_runs_u16_u32", ptx: concat!(include_str!("tile_runs_u16_u32.ptx"), "\0") },
-    Module { id: 63, name: c"tile_runs_u16_u64", ptx: concat!(include_str!("tile_runs_u16_u64.ptx"), "\0") },
-    Module { id: 64, name: c"tile_runs_u32_u32", ptx: concat!(include_str!("tile_runs_u32_u32.ptx"), "\0") },
-    Module { id: 65, name: c"tile_runs_u32_u64", ptx: concat!(include_str!("tile_runs_u32_u64.ptx"), "\0") },
-    Module { id: 66, name: c"tile_runs_u64_u32", ptx: concat!(include_str!("tile_runs_u64_u32.ptx"), "\0") },
-    Module { id: 67, name: c"tile_runs_u64_u64", ptx: concat!(include_str!("tile_runs_u64_u64.ptx"), "\0") },
-    Module { id: 68, name: c"tile_runs_u128_u32", ptx: concat!(include_str!("tile_runs_u128_u32.ptx"), "\0") },
-    Module { id: 69, name: c"tile_runs_u128_u64", ptx: concat!(include_str!("tile_runs_u128_u64.ptx"), "\0") },
+    Module { id: 65, name: c"tile_runs_u8_u32", ptx: concat!(include_str!("tile_runs_u8_u32.ptx"), "\0") },
+    Module { id: 66, name: c"tile_runs_u8_u64", ptx: concat!(include_str!("tile_runs_u8_u64.ptx"), "\0") },
+    Module { id: 67, name: c"tile_runs_u16_u32", ptx: concat!(include_str!("tile_runs_u16_u32.ptx"), "\0") },
+    Module { id: 68, name: c"tile_runs_u16_u64", ptx: concat!(include_str!("tile_runs_u16_u64.ptx"), "\0") },
+    Module { id: 69, name: c"tile_runs_u32_u32", ptx: concat!(include_str!("tile_runs_u32_u32.ptx"), "\0") },
+    Module { id: 70, name: c"tile_runs_u32_u64", ptx: concat!(include_str!("tile_runs_u32_u64.ptx"), "\0") },
+    Module { id: 71, name: c"tile_runs_u64_u32", ptx: concat!(include_str!("tile_runs_u64_u32.ptx"), "\0") },
+    Module { id: 72, name: c"tile_runs_u64_u64", ptx: concat!(include_str!("tile_runs_u64_u64.ptx"), "\0") },
+    Module { id: 73, name: c"tile_runs_u128_u32", ptx: concat!(include_str!("tile_runs_u128_u32.ptx"), "\0") },
+    Module { id: 74, name: c"tile_runs_u128_u64", ptx: concat!(include_str!("tile_runs_u128_u64.ptx"), "\0") },
 ];
 
 pub(crate) static TILE_TRANSPOSED: [Module; 5] = [
-    Module { id: 70, name: c"tile_transposed_u8", ptx: concat!(include_str!("tile_transposed_u8.ptx"), "\0") },
-    Module { id: 71, name: c"tile_transposed_u16", ptx: concat!(include_str!("tile_transposed_u16.ptx"), "\0") },
-    Module { id: 72, name: c"tile_transposed_u32", ptx: concat!(include_str!("tile_transposed_u32.ptx"), "\0") },
-    Module { id: 73, name: c"tile_transposed_u64", ptx: concat!(include_str!("tile_transposed_u64.ptx"), "\0") },
-    Module { id: 74, name: c"tile_transposed_u128", ptx: concat!(include_str!("tile_transposed_u128.ptx"), "\0") },
+    Module { id: 75, name: c"tile_transposed_u8", ptx: concat!(include_str!("tile_transposed_u8.ptx"), "\0") },
+    Module { id: 76, name: c"tile_transposed_u16", ptx: concat!(include_str!("tile_transposed_u16.ptx"), "\0") },
+    Module { id: 77, name: c"tile_transposed_u32", ptx: concat!(include_str!("tile_transposed_u32.ptx"), "\0") },
+    Module { id: 78, name: c"tile_transposed_u64", ptx: concat!(include_str!("tile_transposed_u64.ptx"), "\0") },
+    Module { id: 79, name: c"tile_transposed_u128", ptx: concat!(include_str!("tile_transposed_u128.ptx"), "\0") },
 ];
 
 pub(crate) static WRITE: [Module; 2] = [
-    Module { id: 75, name: c"write_u32", ptx: concat!(include_str!("write_u32.ptx"), "\0") },
-    Module { id: 76, name: c"write_u64", ptx: concat!(include_str!("write_u64.ptx"), "\0") },
+    Module { id: 80, name: c"write_u32", ptx: concat!(include_str!("write_u32.ptx"), "\0") },
+    Module { id: 81, name: c"write_u64", ptx: concat!(include_str!("write_u64.ptx"), "\0") },
 ];

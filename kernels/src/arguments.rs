@@ -3,18 +3,30 @@
 
 use bytemuck::Zeroable;
 
-use crate::{Axis, Divisor, Index, THREADS, WARPS, Walk};
+use crate::{Axis, Divisor, Index, Pattern, THREADS, WARPS, Walk};
+
+#[repr(C)]
+pub struct TileDense {
+    pub input: u64,
+    pub output: u64,
+    pub takes_several: u32,
+    pub pattern: Pattern,
+}
+
+impl TileDense {
+    pub const SEVERAL: usize = 4;
+}
 
 #[repr(C)]
 pub struct TileChunks {
-    pub jobs: Walk<u32>,
-    pub pattern: Walk<u32>,
     pub jobs_per_piece: Divisor<u32>,
     pub pieces: Divisor<u32>,
     pub overlap: [i64; 2],
     pub jobs_per_block: u32,
     pub prefetched_lines: u32,
     pub is_aligned: u32,
+    pub pattern: Pattern,
+    pub jobs: Walk<u32>,
 }
 
 impl TileChunks {
@@ -90,8 +102,10 @@ impl Scratch {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Sharing {
-    pub shift: u32,
-    pub is_sparse: u32,
+    pub groups: Divisor<u32>,
+    pub part_hits: Divisor<u32>,
+    pub span_shift: u32,
+    pub block_shift: u32,
 }
 
 #[repr(C)]
@@ -169,8 +183,17 @@ pub struct SelectStrided<I: Index> {
 #[repr(C)]
 #[derive(Clone, Copy, Zeroable)]
 pub struct Column<I> {
-    pub step: Divisor<I>,
-    pub size: Divisor<I>,
+    step: Divisor<I>,
+    whole: Divisor<I>,
+    minus_size: I,
+}
+
+impl<I: Index> Column<I> {
+    /// For an axis of `size` steps, and the elements in one step and in all of them.
+    #[inline]
+    pub fn new(size: usize, step: Divisor<I>, whole: Divisor<I>) -> Self {
+        Self { step, whole, minus_size: I::of(size.wrapping_neg() & (2 * I::LIMIT + 1)) }
+    }
 }
 
 #[repr(C)]
@@ -219,9 +242,7 @@ pub struct Find {
 }
 
 impl Find {
-    pub const fn max_thread_vectors(element_bytes: usize) -> usize {
-        if element_bytes == 1 { 4 } else { 8 }
-    }
+    pub const MAX_BLOCK_VECTORS: usize = 8 * THREADS;
 }
 
 #[repr(C)]

@@ -7,6 +7,7 @@ mod arguments;
 #[rustfmt::skip]
 #[path = "../ptx/catalog.rs"]
 mod catalog;
+mod pattern;
 mod walk;
 
 use std::borrow::Cow;
@@ -15,6 +16,7 @@ use std::marker::PhantomData;
 
 pub use arguments::*;
 pub use catalog::MODULE_COUNT;
+pub use pattern::Pattern;
 pub use walk::{Axis, Divisor, Index, Walk};
 
 /// The threads in every block.
@@ -81,6 +83,11 @@ fn by_unit(unit_bytes: usize) -> usize {
 /// Any strided copy, in units of 1 to 16 bytes.
 pub fn tile_runs<I: Index>(unit_bytes: usize) -> Kernel<Walk<I>> {
     Kernel::indexed::<I>(&catalog::TILE_RUNS, by_unit(unit_bytes))
+}
+
+/// Small and middling tiles into dense output.
+pub fn tile_dense(unit_bytes: usize) -> Kernel<TileDense> {
+    Kernel::narrow(&catalog::TILE_DENSE, by_unit(unit_bytes))
 }
 
 /// Large tiles.
@@ -177,6 +184,7 @@ mod tests {
                 check(tile_runs::<u32>(unit), &format!("tile_runs_u{bits}_u32")),
                 check(tile_runs::<u64>(unit), &format!("tile_runs_u{bits}_u64")),
                 check(find(unit), &format!("find_u{bits}")),
+                check(tile_dense(unit), &format!("tile_dense_u{bits}")),
                 check(tile_chunks(unit), &format!("tile_chunks_u{bits}")),
                 check(tile_transposed(unit), &format!("tile_transposed_u{bits}")),
                 check(gather::<u32>(unit), &format!("gather_u{bits}_u32")),

@@ -49,8 +49,12 @@ impl<I: Index> Divisor<I> {
     pub fn new(size: usize) -> Self {
         let size = size.max(1);
         let shift = size.next_power_of_two().ilog2();
-        let magic = (((1 << shift) - size as u128) << (8 * size_of::<I>())) / size as u128 + 1;
-        Self { size: I::of(size), magic: I::of(magic as usize), shift: I::of(shift as usize) }
+        // Narrow division is several times as quick.
+        let magic = match size_of::<I>() {
+            4 => (1 << (31 + shift)) / size,
+            _ => ((1 << (63 + shift)) / size as u128) as usize,
+        };
+        Self { size: I::of(size), magic: I::of(magic + 1), shift: I::of(shift as usize) }
     }
 }
 
@@ -118,8 +122,8 @@ mod tests {
         for &size in numbers.iter().filter(|&&size| size > 0) {
             let Divisor { magic, shift, .. } = Divisor::<I>::new(size);
             for &n in numbers.iter().chain(&[I::LIMIT / size * size, I::LIMIT / size * size - 1]) {
-                let high = (n as u128 * u128::from(magic.into())) >> (8 * size_of::<I>());
-                assert_eq!((high as usize + n) >> shift.into(), n / size, "{n} / {size}");
+                let high = (2 * n as u128 * u128::from(magic.into())) >> (8 * size_of::<I>());
+                assert_eq!(high as usize >> shift.into(), n / size, "{n} / {size}");
             }
         }
     }
