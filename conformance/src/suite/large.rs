@@ -6,6 +6,7 @@ use crate::{Context, Outcome, Stop, check, check_eq, check_err};
 
 tests!(large:
     coordinates_either_side_of_each_power_of_two,
+    clusters_of_every_size_in_a_sparse_input,
     coordinates_past_2_to_the_31,
     the_last_element_below_2_to_the_31,
     indices_and_counts_past_2_to_the_32,
@@ -59,6 +60,31 @@ fn coordinates_either_side_of_each_power_of_two<D: Backend>(context: &Context<D>
     }
     let stream = needs(context, 1)?;
     each_len(stream, 1_u8).and(each_len(stream, 1.0_f32)).and(each_len(stream, Complex64::I))
+}
+
+fn clusters_of_every_size_in_a_sparse_input<D: Backend>(context: &Context<D>) -> Outcome {
+    const ROW: usize = 1 << 20;
+    let stream = needs(context, 1)?;
+    for rows in [20, 70, 250] {
+        let (mut tensor, mut expected) = (stream.zeros::<u8>([rows * ROW])?, Vec::new());
+        for (row, len) in (0..rows).step_by(2).zip([1, 900, 3000, 9000, 70_000].into_iter().cycle())
+        {
+            let (start, values) = (row * (ROW + 1001), vec![row as u8 + 1; len]);
+            stream.upload_into(&values, &mut tensor.view_mut().narrow(0, start, len)?)?;
+            expected.extend((start..start + len).map(|hit| (hit as u32, row as u8 + 1)));
+        }
+        let (places, values): (Vec<_>, Vec<_>) = expected.into_iter().unzip();
+        for _ in 0..3 {
+            check!(stream.download(&tensor.flatnonzero::<u32>(stream)?)? == places, "{rows} rows");
+        }
+        let selection = tensor.select(stream, Predicate::Nonzero)?;
+        check!(stream.download(&selection.gather(stream, &tensor)?)? == values, "{rows} rows");
+        let kept = places.len() / 3;
+        check!(
+            stream.download(&selection.limit(kept).flatnonzero(stream, 0_u32)?)? == places[..kept]
+        );
+    }
+    Ok(())
 }
 
 fn coordinates_past_2_to_the_31<D: Backend>(context: &Context<D>) -> Outcome {

@@ -16,6 +16,9 @@ tests!(tile:
     bad_multiples_are_errors_that_allocate_nothing,
     a_wrong_output_is_an_error_before_any_work,
     short_runs_repeat_in_every_width,
+    runs_of_every_short_length_repeat,
+    a_few_odd_rows_fill_a_large_result,
+    a_few_elements_fill_a_dense_or_strided_output_in_every_width,
     a_transposed_input_is_copied_in_every_width;
     each class: matches_the_oracle
 );
@@ -56,18 +59,65 @@ fn run<T: Element, D: Supports<T>>(stream: &StreamHandle<D>, case: &Case) -> Out
     output.check_holds(stream, &expected)
 }
 
-/// Grey to RGB and its kin, in results large enough for each backend's tuned path.
+/// Grey to RGB and its kin, in results large enough for each backend's tuned paths: whole, and in two
+/// parts that lie a round or an odd distance apart.
 fn short_runs_repeat_in_every_width<D: Backend>(context: &Context<D>) -> Outcome {
-    let patterns = [(1, 3), (3, 5), (2, 40)].into_iter().take(context.repetitions(3));
-    for ((run_len, repeats), dtype) in patterns.flat_map(|p| EVERY_WIDTH.map(|d| (p, d))) {
-        let shape = vec![2_200_000 / (run_len * repeats), run_len];
+    let patterns = [(1, 3, 32), (1, 3, 0), (3, 5, 1), (2, 40, 0), (2, 40, 32), (3, 5, 0)];
+    for (run_len, repeats, margin) in patterns.into_iter().take(context.repetitions(6).max(3)) {
+        let axes = [0, margin, 0].map(|margin| AxisArrangement { margin, ..Default::default() });
         let case = Case {
-            shape,
+            shape: vec![2, 1_100_000 / (run_len * repeats) / 32 * 32 + margin % 2, run_len],
             multiples: vec![1, repeats],
             input: Arrangement::default(),
-            output: None,
+            output: (margin > 0).then(|| Arrangement { lead: 0, axes: axes.into() }),
         };
-        match_dtype!(dtype, T => run::<T, D>(context.stream(), &case))?;
+        for dtype in EVERY_WIDTH {
+            match_dtype!(dtype, T => run::<T, D>(context.stream(), &case))?;
+        }
+    }
+    Ok(())
+}
+
+fn runs_of_every_short_length_repeat<D: Backend>(context: &Context<D>) -> Outcome {
+    for (run_len, repeats) in (1..=130).flat_map(|len| [2, 5, 70].map(|repeats| (len, repeats))) {
+        let rows = AxisArrangement { flip: run_len % 4 == repeats % 4, ..Default::default() };
+        let input = Arrangement { lead: 0, axes: vec![rows, AxisArrangement::default()] };
+        let case =
+            Case { shape: vec![67, run_len], multiples: vec![1, repeats], input, output: None };
+        run::<u8, D>(context.stream(), &case)?;
+    }
+    Ok(())
+}
+
+fn a_few_odd_rows_fill_a_large_result<D: Backend>(context: &Context<D>) -> Outcome {
+    [([3, 1], [1500, 1501]), ([1, 17_373], [2, 200])].into_iter().try_for_each(
+        |(shape, multiples)| {
+            let case = Case {
+                shape: shape.into(),
+                multiples: multiples.into(),
+                input: Arrangement::default(),
+                output: None,
+            };
+            run::<u8, D>(context.stream(), &case)
+        },
+    )
+}
+
+fn a_few_elements_fill_a_dense_or_strided_output_in_every_width<D: Backend>(
+    context: &Context<D>,
+) -> Outcome {
+    for (len, gap) in (1..=4).flat_map(|len| [(len, 0), (len, 1)]) {
+        let output =
+            Arrangement { lead: 0, axes: vec![AxisArrangement { gap, ..Default::default() }] };
+        let case = Case {
+            shape: vec![len],
+            multiples: vec![3, 5],
+            input: Arrangement::default(),
+            output: Some(output),
+        };
+        for dtype in EVERY_WIDTH {
+            match_dtype!(dtype, T => run::<T, D>(context.stream(), &case))?;
+        }
     }
     Ok(())
 }
