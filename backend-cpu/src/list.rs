@@ -60,8 +60,9 @@ pub(crate) unsafe fn list_dense<S: Simd>(
     list
 }
 
-/// Lists the position of each bit of `words`, which are whole lines. It first lists the bytes that
-/// have any, so the others cost next to nothing, and no branch depends on where the bits are.
+/// Lists the position of each bit of `words`, which are whole lines and at most 2^16 bits. It first
+/// lists the bytes that have any, so the others cost next to nothing, and few branches are hard to
+/// predict.
 ///
 /// # Safety
 ///

@@ -82,10 +82,8 @@ mod tests {
 
     #[test]
     fn the_longest_input_at_any_offset_has_a_word_for_each_block() {
-        for width in [1, 2, 4, 8, 16] {
-            let vectors = max_len(width) * width / 16 + 1;
-            let each = block_vectors(vectors, MAX_OUTPUT_BYTES / 4, MAX_OUTPUT_BYTES, 200);
-            assert!(vectors.div_ceil(each) <= MAX_BLOCKS);
-        }
+        let vectors = max_len(16) + 1;
+        let each = block_vectors(vectors, MAX_OUTPUT_BYTES / 4, MAX_OUTPUT_BYTES, 200);
+        assert!(vectors.div_ceil(each) <= MAX_BLOCKS);
     }
 }

@@ -67,16 +67,17 @@ __device__ void for_each_batch(const Span& span, u32 next, u32 end, u64 limit, b
   }
 }
 
-// Visits the hits below `limit` in this block's `share`. It starts with a barrier.
-template <class Visit> __device__ void for_each_batch(const Scratch& scratch, const Share& share, u64 limit, Visit visit) {
+// Visits the hits below `limit` in this block's `own` parts. It starts with a barrier.
+template <class Visit> __device__ void for_each_batch(const Scratch& scratch, const BlockParts& own, u64 limit, Visit visit) {
   __syncthreads();
   // A block's light spans are neighbours in their group, so a warp gets at most one.
-  u32 alone = share.light & 0x01010101u << warp(), together = share.heavy;
+  static_assert(WARPS == 8);
+  u32 alone = own.light & 0x01010101u << warp(), together = own.heavy;
 #pragma unroll 1
   for (; alone | together; alone = 0) {
     u32 turn = 31 - __clz(alone ? alone : together);
     together &= ~(1u << turn);
-    const Share::Part part = share.parts[turn];
+    const BlockParts::Part part = own.parts[turn];
     for_each_batch(scratch.span(part.span, part.first_hit, part.count), part.next, part.end, limit, alone, visit);
   }
 }

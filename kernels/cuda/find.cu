@@ -159,10 +159,11 @@ KERNEL(5, Find) {
   bool is_last = blockIdx.x + 1 == gridDim.x;
   if (threadIdx.x == 0 && !is_last) at<volatile u64>(args.counts)[blockIdx.x] = args.epoch << COUNT_BITS | hits.total;
 
-  u32 first_row = threadIdx.x;
-  const Writer writer{args, list, args.columns[args.rank.take(first_row)], first_row, blockIdx.x * args.block_vectors * N - skew};
+  u32 first_row = threadIdx.x, column = args.rank.take(first_row);
+  const Writer writer{args, list, args.columns[column], first_row, blockIdx.x * args.block_vectors * N - skew};
 
   // Too many hits for the list are taken in two turns, by half of the warps each.
+  static_assert(WARPS == 8);
   bool overflows = WORDS > 1 && hits.total > LIST_LEN, is_late = overflows && warp() >= WARPS / 2;
   u32 early = overflows ? warp_sums[0] + warp_sums[1] + warp_sums[2] + warp_sums[3] : hits.total;
   if (!is_late) list_hits(args, words, list + hits.before + through);

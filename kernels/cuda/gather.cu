@@ -42,9 +42,9 @@ __device__ void move_batch(const Gather<INDEX>& args, const Batch& batch, bool i
 }
 
 KERNEL(4, Gather<INDEX>) {
-  __shared__ Share share;
-  share.find(args.scratch, args.sharing);
-  for_each_batch(args.scratch, share, args.rows, [&](const Batch& batch) {
+  __shared__ BlockParts own;
+  own.work_out(args.scratch, args.sharing);
+  for_each_batch(args.scratch, own, args.rows, [&](const Batch& batch) {
     // The commonest move is compiled apart, which makes it much shorter.
     if (args.places.rank == 1 && args.units.rank == 1 && !args.is_scatter) move_batch(args, batch, true, false);
     else move_batch(args, batch, false, args.is_scatter);

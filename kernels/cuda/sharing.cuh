@@ -8,11 +8,12 @@
 // has more hits, so that clusters spread over the card.
 struct Sharing {
   Divisor<u32> groups, part_hits;
-  u32 span_shift, block_shift;  // log2 of a group's spans, at most 32, and of its blocks, each with at most WARPS
+  u32 span_shift;   // a group has 2^span_shift spans, at most 32
+  u32 block_shift;  // and 2^block_shift blocks, at least one for WARPS spans
 };
 
 // One block's parts of the spans of its group.
-struct Share {
+struct BlockParts {
   struct __align__(16) Part {
     u64 first_hit;  // of the span
     u32 span, count;
@@ -22,7 +23,7 @@ struct Share {
   u32 light, heavy;  // a bit for each part that is for one warp, and for the whole block
 
   // One warp works it out, a span in each lane. A barrier must follow.
-  __device__ void find(const Scratch& scratch, const Sharing& sharing) {
+  __device__ void work_out(const Scratch& scratch, const Sharing& sharing) {
     if (warp() > 0) return;
     // Neighbouring blocks start on neighbouring spans.
     u32 blocks = 1 << sharing.block_shift, even_shift = max(sharing.block_shift, sharing.span_shift) - sharing.span_shift;

@@ -1,5 +1,5 @@
-// Small and middling tiles, into dense output that starts on a word. A thread gathers its words and
-// writes them, with nothing to set up or wait for.
+// Tiles into dense output that starts on a word, unless chunks are quicker. A thread gathers its
+// words and writes them, with nothing to set up or wait for.
 // variants: UNIT=u8,u16,u32,u64,u128
 #include "pattern.cuh"
 

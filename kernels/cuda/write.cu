@@ -14,12 +14,12 @@ template <class Index> struct Write {
 
 KERNEL(5, Write<INDEX>) {
   const Table<INDEX>& table = args.table;
-  __shared__ Share share;
-  share.find(args.scratch, args.sharing);
+  __shared__ BlockParts own;
+  own.work_out(args.scratch, args.sharing);
   u64 count = read<u64>(args.scratch.total);
   i64 column_stride = args.is_packed ? count * table.index_bytes : table.column_stride;
   bool is_wanted = !args.is_guess || (count >= args.least && count <= table.rows);
-  for_each_batch(args.scratch, share, is_wanted ? table.rows : 0, [&](const Batch& batch) { table.write_batch(batch, column_stride); });
+  for_each_batch(args.scratch, own, is_wanted ? table.rows : 0, [&](const Batch& batch) { table.write_batch(batch, column_stride); });
   if (args.is_guess || count >= table.rows) return;
 
   u32 series = table.is_row_major ? 1 : table.rank.size;

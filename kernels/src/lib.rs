@@ -85,7 +85,7 @@ pub fn tile_runs<I: Index>(unit_bytes: usize) -> Kernel<Walk<I>> {
     Kernel::indexed::<I>(&catalog::TILE_RUNS, by_unit(unit_bytes))
 }
 
-/// Small and middling tiles into dense output.
+/// Tiles into dense output, with no set-up.
 pub fn tile_dense(unit_bytes: usize) -> Kernel<TileDense> {
     Kernel::narrow(&catalog::TILE_DENSE, by_unit(unit_bytes))
 }

@@ -62,7 +62,8 @@ impl Chunks {
             1
         } else {
             jobs.push(cut);
-            repeating().inspect(|&axis| jobs.push(axis)).map(|axis| axis.size).product()
+            repeating().for_each(|axis| jobs.push(axis));
+            repeating().map(|axis| axis.size).product()
         };
         let mut pattern = Walk::new([0, 0], inner.iter().rev().copied());
         let run_bytes = pattern.take_run(unit);

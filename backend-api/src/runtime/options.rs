@@ -72,7 +72,7 @@ impl Options {
                 refuse("stream_groups", &self.stream_groups, "from 1 to 256")
             }
             _ if !(1..=Crew::MAX_THREADS).contains(&self.threads) => {
-                refuse("threads", &self.threads, "from 1 to 4096")
+                refuse("threads", &self.threads, &format!("from 1 to {}", Crew::MAX_THREADS))
             }
             _ if self.feed_capacity == 0 => refuse("feed_capacity", &0, "at least 1"),
             _ => Ok(()),
