@@ -12,7 +12,7 @@ use crate::simd::{LINE, Staging, Stores, store};
 use crate::stream::SHARING_BYTES;
 use crate::write::Series;
 
-/// The most input. A bad guess tests it twice, which beyond this costs more than a good one saves.
+/// The most input. A bad guess tests it twice, so it should stay in the first cache.
 pub(crate) const MAX_BYTES: usize = 16 << 10;
 
 /// Up to this many, dividing for each is quicker than setting up a [`Series`].

@@ -87,32 +87,15 @@ pub(crate) unsafe fn list_sparse<S: Simd>(simd: S, words: &[u64], mut list: Addr
                     continue;
                 }
                 let first = (stretch * STRETCH + index * LINE) as u16;
-                len = (list_dense(simd, &[occupied.to_bitmask()], first, places + 2 * len)
-                    - places)
-                    / 2;
+                let end = list_dense(simd, &[occupied.to_bitmask()], first, places + 2 * len);
+                len = (end - places) / 2;
             }
             if has_compress(simd) {
-                // Eight bytes make a word, and each of its bits looks up its own byte's place.
                 store(packed + len, u8x16::splat(simd, 0));
                 store(places + 2 * len, u8x16::splat(simd, 0));
                 for at in (0..len).step_by(8) {
-                    let firsts = (load::<_, u16x8<_>>(simd, places + 2 * at)
-                        - u16x8::from_fn(simd, |i| i as u16))
-                        << 3;
-                    let firsts = u8x64::block_splat(firsts.bitcast());
                     let word = ((packed + at) as *const u64).read();
-                    list = list_word(
-                        simd,
-                        word,
-                        list,
-                        #[inline(always)]
-                        |bits| {
-                            let byte = (bits >> 3) * 0x0202 + 0x0100;
-                            bits + firsts
-                                .swizzle_dyn_within_blocks(byte.bitcast::<u8x64<_>>())
-                                .bitcast::<u16x32<_>>()
-                        },
-                    );
+                    list = list_eight_bytes(simd, word, load(simd, places + 2 * at), list);
                 }
             } else {
                 for &place in std::slice::from_raw_parts(places as *const u16, len as usize) {
@@ -123,6 +106,31 @@ pub(crate) unsafe fn list_sparse<S: Simd>(simd: S, words: &[u64], mut list: Addr
         }
     }
     list
+}
+
+/// Lists the bits of `word`, whose bytes come from `places`: each bit looks up its own byte's.
+#[inline(always)]
+unsafe fn list_eight_bytes<S: Simd>(
+    simd: S,
+    word: u64,
+    places: u16x8<S>,
+    list: Address,
+) -> Address {
+    let gaps = (places - u16x8::from_fn(simd, |i| i as u16)) << 3;
+    let gaps = u8x64::block_splat(gaps.bitcast());
+    // SAFETY: the caller's promise.
+    unsafe {
+        list_word(
+            simd,
+            word,
+            list,
+            #[inline(always)]
+            |bits| {
+                let which: u8x64<S> = ((bits >> 3) * 0x0202 + 0x0100).bitcast();
+                bits + gaps.swizzle_dyn_within_blocks(which).bitcast::<u16x32<S>>()
+            },
+        )
+    }
 }
 
 /// Lists the `position` of each bit of `word`, at a level that [can compress](has_compress).

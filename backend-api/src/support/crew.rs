@@ -76,7 +76,8 @@ impl Crew {
     pub(crate) const MAX_THREADS: usize = 4096;
 
     /// A crew of `threads`, the caller's included, or of 4096 if that is fewer. When help is first
-    /// wanted, `start` makes a pool with the given number of threads; if it cannot, callers work alone.
+    /// wanted, `start` makes a pool with the given number of threads; if it cannot, callers work
+    /// alone.
     pub fn new<P: Send + Sync + 'static>(
         threads: usize,
         start: fn(usize) -> Option<P>,

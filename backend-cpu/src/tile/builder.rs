@@ -78,7 +78,8 @@ impl Builder {
         unsafe {
             if let Some(spread) = &self.spread {
                 for [from, to] in (0..walk.len()).map(|step| walk.at(step)) {
-                    dispatch!(level, simd => spread.run(simd, [source.wrapping_add(from), chunk + to]));
+                    let first = [source.wrapping_add(from), chunk + to];
+                    dispatch!(level, simd => spread.run(simd, first));
                 }
             } else {
                 copy_walk(*bytes, [source, chunk], walk, 0..walk.len());

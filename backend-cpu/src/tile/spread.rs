@@ -25,7 +25,7 @@ pub(super) struct Spread {
 enum Method {
     /// One shuffle makes all copies of several neighbouring `runs`.
     Packed { runs: usize, shuffle: Shuffle },
-    /// One makes a line of a run's copies, to store every `step` bytes, and another their last line.
+    /// One makes a line of copies to store every `step` bytes, and another their last line.
     Lines { step: usize, shuffles: [Shuffle; 2] },
     /// A run needs no shuffle, since it fills a vector.
     Whole,
